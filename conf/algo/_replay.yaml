@@ -1,0 +1,9 @@
+# What every learner on replay has. Periods are in agent steps, whatever the number of environments.
+defaults: [_deep, _self_]
+job: replay
+n_step: 1  # rewards summed before bootstrapping
+batch_size: 64  # rows of one gradient step
+replay_capacity: 100_000  # steps that replay holds
+learning_starts: 1000  # steps before the first update
+train_every: 4  # steps between rounds of updates
+gradient_steps: 1  # updates in a round

@@ -1,0 +1,4 @@
+# @package _global_
+# Gymnasium's classic control and toy text.
+steps: 200_000
+eval: {every: 20_000, max_steps: 2000}

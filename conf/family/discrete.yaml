@@ -1,0 +1,3 @@
+# @package _global_
+# Box2D, and any other environment with discrete actions.
+steps: 1_000_000

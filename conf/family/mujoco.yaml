@@ -1,0 +1,3 @@
+# @package _global_
+# MuJoCo, and any other environment with continuous actions.
+steps: 1_000_000

@@ -1,0 +1,3 @@
+# @package _global_
+# Any other environment with images.
+steps: 1_000_000

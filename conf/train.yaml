@@ -1,0 +1,53 @@
+defaults:
+  - _self_
+  - algo: dqn
+  - optional env: Breakout
+  # Layered over the learner's defaults and under the command line. A tuned file also chooses the network.
+  - family: ${deeprl.family:${env}}
+  - tuned: ${deeprl.tuned:${algo},${deeprl.family:${env}}}
+
+seed: 0  # one integer decides the whole run
+steps: 1_000_000  # agent steps, summed over all environments
+minutes: null  # stop after this much training time
+target_score: null  # stop when the mean of the last 20 episodes reaches this
+device: auto  # cpu, cuda, cuda:1 or mps; auto keeps small networks on the CPU
+precision: auto  # fp32 or bf16; auto takes bf16 for convolutions on a CPU that has the instructions
+threads: auto  # torch's threads; auto is 1 for small networks, and otherwise the cores that the run may use
+run_dir: null  # by default runs/<algo>-<env>-<time>-<unique>; a folder that holds this same run continues it
+resume: null  # a run folder to continue, with its own settings
+init_from: null  # a run folder whose last agent gives the first weights
+checkpoint_minutes: 5  # time between checkpoints
+
+env:
+  name: ${hydra:runtime.choices.env}  # what env= chose
+  num_envs: 8  # copies stepped together
+  kwargs: {}  # arguments for the environment, as env.kwargs.NAME=VALUE
+  action_mask: true  # obey info["action_mask"] where the environment gives one
+  exact_resume: true  # record actions, to replay them on resume; turn it off for a slow simulator
+  workers: 0  # processes that step the copies; 0 steps them in this one (Atari always uses threads)
+  timeout_seconds: 300  # a worker that does not answer in this time ends the run
+  sticky_actions: null  # Atari's repeat probability; by default 0, or 0.25 for a -v5 or -v0 id
+  clip_rewards: true  # on Atari, the learner sees each reward's sign
+  life_loss: true  # on Atari, a lost life ends the learner's return; the game goes on
+
+eval:
+  episodes: 10  # played on separate environments, during the run and at its end; 0 turns evaluation off
+  every: 100_000  # agent steps between evaluations; 0 for the final one alone
+  epsilon: 0.0  # the chance of a random action, with Discrete actions
+  sample: false  # draw actions from the policy, instead of taking its most likely one
+  max_steps: 10_000  # an episode is cut here, and the summary says so
+
+hydra:
+  sweep:
+    dir: runs/sweep-${now:%Y%m%d-%H%M%S-%f}
+  help:
+    app_name: deeprl train
+    template: |
+      Train an agent:  deeprl train algo=dqn env=Breakout [name=value ...]
+
+      `deeprl algos` and `deeprl envs` list the choices, and docs/settings.md explains each setting.
+      --cfg job prints the settings without training; --multirun sweeps; --hydra-help has the other flags.
+
+      The settings, for the choices that you typed:
+
+      $CONFIG

@@ -1,0 +1,14 @@
+# @package _global_
+defaults: [/network: patch, _self_]
+network: {layer_norm: true}
+env: {num_envs: 16}
+eval: {epsilon: 0.01}
+algo:
+  n_step: 5
+  lr: 0.001
+  lr_schedule: halving
+  lr_end: 0.0001
+  replay_capacity: 300_000
+  learning_starts: 5000
+  train_every: 8
+  normalize_observations: true

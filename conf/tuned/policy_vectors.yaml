@@ -1,0 +1,3 @@
+# @package _global_
+defaults: [/network: mlp, _self_]
+network: {activation: tanh, init: orthogonal}

@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [policy_vectors, _self_]

@@ -1,0 +1,3 @@
+# @package _global_
+# For a learner with no file of its own here.
+defaults: [/network: mlp, _self_]

@@ -1,0 +1,24 @@
+"""Deep reinforcement learning that is fast, resumable, and reads like the paper."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from deeprl.errors import UserError
+
+if TYPE_CHECKING:
+    from deeprl.api import load, train
+
+__all__ = ["UserError", "load", "train"]
+
+# torch's idle threads spin for milliseconds by default, on cores that the emulator or another run needs.
+# OpenMP reads this when torch is imported.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that the command answers quickly."""
+    if name in ("load", "train"):
+        from deeprl import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'deeprl' has no attribute '{name}'")

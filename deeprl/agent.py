@@ -1,0 +1,96 @@
+"""A trained agent, as `deeprl.load` returns it."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import gymnasium
+import numpy as np
+import torch
+from torch import Tensor
+
+from deeprl.errors import UserError
+from deeprl.interfaces import Array, Arrays, Policy, Tensors
+from deeprl.ops.distributions import EpsilonGreedy, Gaussian
+from deeprl.spaces import MASK, Spaces
+
+
+class Agent:
+    """Each method takes one observation of the run's environment, or a batch: a list of them, or arrays with a first
+    axis. `mask` is as in `info["action_mask"]`, one for each observation."""
+
+    def __init__(
+        self, policy: Policy, spaces: Spaces, reward_scale: float, make_env: Callable[..., gymnasium.Env[Any, Any]]
+    ) -> None:
+        self.policy, self.spaces, self.reward_scale, self._make_env = policy, spaces, reward_scale, make_env
+        self.generator = torch.Generator()
+        self.generator.seed()
+
+    def make_env(self, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+        """One environment like the run's. The arguments add to its `env.kwargs`."""
+        return self._make_env(**kwargs)
+
+    @torch.inference_mode()
+    def act(self, observation: Any, mask: Any = None, sample: bool = False) -> Any:
+        """The greedy action or, with `sample`, one drawn as in training."""
+        observations, single = self._encode(observation, mask)
+        distribution = self.policy.distribution(observations)
+        chosen = distribution.sample(self.generator) if sample else distribution.mode()
+        actions = self.spaces.actions.decode(chosen.numpy())
+        if not single:
+            return actions
+        return int(actions[0]) if self.spaces.actions.kind == "Discrete" else actions[0]
+
+    @torch.inference_mode()
+    def value(self, observation: Any, mask: Any = None) -> Any:
+        """The expected discounted return, in the environment's own rewards (on Atari, the clipped ones)."""
+        observations, single = self._encode(observation, mask)
+        values = self.policy.value(observations).numpy() * self.reward_scale
+        return float(values[0]) if single else values
+
+    @torch.inference_mode()
+    def q_values(self, observation: Any, mask: Any = None) -> Array:
+        """For each action of a value learner. An illegal one has minus infinity."""
+        observations, single = self._encode(observation, mask)
+        distribution = self.policy.distribution(observations)
+        if not isinstance(distribution, EpsilonGreedy):
+            raise UserError("This agent learned a policy, not Q-values. Use probabilities() and value().")
+        q_values = distribution.q_values * self.reward_scale
+        return _unbatched(q_values.where(observations.get(MASK, torch.tensor(True)), -torch.inf), single)
+
+    @torch.inference_mode()
+    def probabilities(self, observation: Any, mask: Any = None) -> Array:
+        """Of each action under `sample=True`. The choices of a multi-part action stand side by side."""
+        observations, single = self._encode(observation, mask)
+        distribution = self.policy.distribution(observations)
+        if isinstance(distribution, Gaussian):
+            raise UserError("Continuous actions have no probabilities. act() gives their mean.")
+        return _unbatched(cast(Any, distribution).probabilities(), single)
+
+    def _encode(self, observation: Any, mask: Any) -> tuple[Tensors, bool]:
+        arrays, single = encode_batch(self.spaces, observation, mask)
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}, single
+
+
+def encode_batch(spaces: Spaces, observation: Any, mask: Any) -> tuple[Arrays, bool]:
+    """As a batch, and whether it was a single observation."""
+    first = spaces.parts[0]
+    if first.path and isinstance(observation, list) and isinstance(observation[0], dict | tuple):
+        arrays = {part.name: np.array([part.pick(one) for one in observation]) for part in spaces.parts}
+    else:
+        arrays = {part.name: part.pick(observation) for part in spaces.parts}
+    single = arrays[first.name].ndim == len(first.shape)
+    for part in spaces.parts:
+        given = arrays[part.name]
+        arrays[part.name] = given[None] if single else given
+        if given.ndim != len(part.shape) + (not single) or arrays[part.name].shape[1:] != part.shape:
+            raise part.wrong_shape(given.shape)
+    spaces.check_values(arrays)
+    if mask is not None:
+        arrays[MASK] = np.array([spaces.actions.encode_mask(one) for one in ([mask] if single else mask)])
+        if len(arrays[MASK]) != len(arrays[first.name]) or not all(map(spaces.actions.allows_one, arrays[MASK])):
+            raise UserError("Each observation needs a mask of its own that allows at least one action.")
+    return arrays, single
+
+
+def _unbatched(rows: Tensor, single: bool) -> Array:
+    return (rows[0] if single else rows).numpy()

@@ -1,0 +1,142 @@
+"""Wiring: settings in, a job or an agent out."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, cast
+
+import pydantic
+import torch
+from torch import nn
+
+from deeprl import user_code
+from deeprl.agent import Agent
+from deeprl.envs.journal import Journal
+from deeprl.envs.source import Source
+from deeprl.errors import UserError, unknown
+from deeprl.experience.collector import Collector
+from deeprl.experience.normalizer import Normalizer, NormalizerSettings
+from deeprl.experience.store import Store
+from deeprl.interfaces import Job, Learner, State
+from deeprl.networks.inputs import Inputs
+from deeprl.networks.torsos import Networks, Torso
+from deeprl.runtime import hardware, limits
+from deeprl.runtime.descent import Descent, DescentSettings
+from deeprl.runtime.streams import Stream, derive, generator
+from deeprl.settings import HARDWARE, Section, Settings
+from deeprl.spaces import Spaces
+from deeprl.training.core import Core, Recipe
+from deeprl.training.deep_job import DeepJob
+from deeprl.training.evaluation import Evaluator
+from deeprl.training.from_episodes import EpisodeSettings
+from deeprl.training.from_replay import ReplaySettings
+from deeprl.training.from_rollouts import RolloutSettings
+
+RECIPES: dict[str, Callable[..., Recipe]] = {
+    "replay": ReplaySettings,
+    "rollouts": RolloutSettings,
+    "episodes": EpisodeSettings,
+}
+CHUNK_BYTES = 2**24  # of float inputs in one pass through a network: more would fall out of the cache
+MOST_CHUNK_ROWS = 2048
+
+
+class DeepPlan:
+    """Checks the settings when it is made, and builds nothing until it is asked to."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.source = Source(settings.env)
+        algo = Section("algo.", settings.algo, read=("name", "job", "_target_"))
+        network = Section("network.", settings.network, read=("name", "_target_"))
+        if settings.algo["job"] not in RECIPES:
+            raise unknown("algo.job", settings.algo["job"], RECIPES)
+        self.recipe = algo.bind(RECIPES[settings.algo["job"]])()
+        self.descent = algo.bind(DescentSettings)()
+        self.normalization = algo.bind(NormalizerSettings)()
+        self.make_learner = algo.bind(user_code.find(settings.algo["_target_"]), skip=1)
+        self.make_network = network.bind(user_code.find(settings.network["_target_"]), skip=1)
+        algo.refuse_the_rest()
+        network.refuse_the_rest()
+        self.settings = dataclasses.replace(settings, algo=algo.checked, network=network.checked)
+
+    def _learner(self, spaces: Spaces) -> tuple[nn.Module, Inputs]:
+        torch.default_generator.manual_seed(derive(self.settings.seed, Stream.NETWORK))
+        inputs = Inputs(spaces, self.normalization.normalize_observations)
+        learner: nn.Module = self.make_learner(Networks(spaces, inputs, self.make_network))
+        for layer in learner.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return learner.eval(), inputs
+
+    def job(
+        self, before: Mapping[str, Any], start_from: State | None, stack: contextlib.ExitStack
+    ) -> tuple[Job, hardware.Hardware]:
+        """`before`: the run's settings when it last ran. `start_from`: an agent whose weights to begin with."""
+        settings, seed, copies = self.settings, self.settings.seed, self.settings.env.num_envs
+        env = stack.enter_context(contextlib.closing(self.source.copies(copies, limits.cores())))
+        journal = Journal(env, lambda *keys: derive(seed, Stream.ENVIRONMENT, *keys), settings.env.exact_resume)
+        observations = journal.start()
+        spaces, step_bytes = env.spaces, Store.bytes_per_step(env.spaces)
+        store = Store(spaces, copies, self.recipe.length(copies, step_bytes))
+
+        torch.set_num_threads(1)  # the initial weights must not depend on the hardware
+        model, inputs = self._learner(spaces)
+        learner = cast(Learner, model)
+        if start_from is not None:
+            _load_policy(learner, start_from, f"The agent in init_from={settings.init_from}")
+        parameters = sum(one.numel() for one in model.parameters() if one.requires_grad)
+        convolutional = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
+        asked = {name: getattr(settings, name) for name in HARDWARE}
+        chosen = hardware.choose(asked, before, convolutional or parameters > hardware.SMALL_NETWORK, convolutional)
+        device = torch.device(chosen.device)
+        torch.set_num_threads(chosen.threads)
+        for torso in model.to(device).modules():
+            if isinstance(torso, Torso):
+                torso.bf16 = chosen.precision == "bf16"
+
+        floats = sum(torch.Size(shape).numel() for shape in inputs.shapes)
+        chunk = max(1, min(MOST_CHUNK_ROWS, CHUNK_BYTES // (4 * floats)))
+        chunk = 1 << chunk.bit_length() - 1
+        collector = Collector(journal, learner.policy, store, generator(seed, Stream.EXPLORATION), device)
+        collector.begin(observations)
+        core = Core(
+            collector=collector,
+            store=store,
+            normalizer=Normalizer(inputs, store, self.normalization, chunk),
+            learner=learner,
+            descent=Descent(model, self.descent, settings.steps),
+            generator=generator(seed, Stream.MINIBATCHES),
+            device=device,
+            chunk=chunk,
+        )
+        lines = {
+            "Learner": f"{settings.algo['name']}: {_options(settings.algo)}",
+            "Experience": self.recipe.describe(copies, step_bytes),
+            "Network": f"{settings.network['name']}, {parameters:,} parameters",
+            "Environment": f"{copies} x {settings.env.name}: {env.describe()}",
+        }
+        return DeepJob(
+            core, self.recipe.method(core), Evaluator(self.source, settings.eval, seed, device), lines
+        ), chosen
+
+    def agent(self, state: State) -> Agent:
+        spaces = pydantic.TypeAdapter(Spaces).validate_python(state["spaces"])
+        model, inputs = self._learner(spaces)
+        learner = cast(Learner, model.requires_grad_(False))
+        _load_policy(learner, state, "The saved agent")
+        return Agent(learner.policy, spaces, float(inputs.returns.deviation), self.source.single)
+
+
+def _load_policy(learner: Learner, agent: State, whose: str) -> None:
+    try:
+        learner.policy.load_state_dict(agent.get("policy", {}))
+    except RuntimeError as error:
+        first = str(error).splitlines()[1].strip()[:240]
+        raise UserError(f"{whose} does not fit this learner, network and environment. {first}") from None
+
+
+def _options(algo: Mapping[str, Any]) -> str:
+    """The few settings that say most about a learner, and every option that is on."""
+    named = [f"{name} {algo[name]}" for name in ("lr", "gamma", "n_step", "returns", "baseline") if name in algo]
+    own = [] if algo["_target_"].startswith("deeprl.") else [algo["_target_"]]
+    return ", ".join([*own, algo["optimizer"], *named, *(name for name, value in algo.items() if value is True)])

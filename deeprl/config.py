@@ -1,0 +1,149 @@
+"""What people type, made into what Hydra composes. Nothing here imports torch, so typos are refused at once."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.singleton import Singleton
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+
+from deeprl.errors import UserError, unknown
+from deeprl.settings import assign
+
+_PACKAGE = Path(__file__).parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
+GROUPS = ("algo", "network", "env")
+KWARGS = "env.kwargs"
+PATHS = ("run_dir", "resume", "init_from", "data")
+# Where a learner has no file in conf/tuned for a family, it takes the next one's.
+KIN = {"pixels": "atari", "discrete": "classic", "mujoco": "classic"}
+
+
+def options(group: str, folders: Iterable[Path] = ()) -> list[str]:
+    """The files of a group, in conf/ and in the user's config folders."""
+    return sorted({path.stem for folder in (CONF, *folders) for path in (folder / group).glob("[!_]*.yaml")})
+
+
+def choose(group: str, typed: str, folders: Iterable[Path] = ()) -> str:
+    known = options(group, folders)
+    for option in known:
+        if option.lower() == typed.strip().lower().replace("-", "_") or option == typed:
+            return option
+    raise unknown(group, typed, known)
+
+
+def quoted(text: str) -> str:
+    """As an override's value that stays text, whatever it holds."""
+    return QuotedString(escaped(text), Quote.single).with_quotes()
+
+
+def escaped(text: str) -> str:
+    """So that OmegaConf sees no interpolation in it."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def rewrite(argument: str, folders: Iterable[Path] = (), sweep: bool = False) -> str:
+    """One typed override, as Hydra needs it. Any setting may be named: the parts themselves refuse typos."""
+    key, equals, value = argument.partition("=")
+    name = key.lstrip("+")
+    if name.startswith(("hydra", "~")) or "@" in name:
+        return argument
+    if not equals:
+        raise UserError(f"'{argument}' is not a setting. Write them as name=value, with no spaces around the =.")
+    name = {f"{group}.name": group for group in GROUPS}.get(name, name)
+    if name in GROUPS:
+        choices = value.split(",") if sweep else [value]
+        if name == "env":
+            return "env=" + ",".join(quoted(choice.strip("'\"")) for choice in choices)
+        return f"{name}=" + ",".join(choose(name, choice, folders) for choice in choices)
+    if name in ("family", "tuned"):
+        return f"{name}={value}"
+    if any((folder / name).is_dir() for folder in (CONF, *folders)):  # such as the user's experiments
+        return f"+{name}={value}"
+    if value in ("None", "none", "null") and not (value == "none" and "." in name):  # algo.baseline=none is a word
+        return f"++{name}=null"
+    if name in PATHS and not (sweep and name != "run_dir"):
+        is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+        value = quoted(value[1:-1] if is_quoted else value)
+    return f"++{name}={value}"
+
+
+def typed_names(overrides: Iterable[str]) -> set[str]:
+    """Of a group, only the choice itself counts as typed."""
+    names = {override.partition("=")[0].lstrip("+") for override in overrides}
+    return {f"{name}.name" if name in GROUPS else name for name in names}
+
+
+def _family(env: str, kwargs: Mapping[str, Any]) -> str:
+    from deeprl.envs import names
+
+    try:
+        return names.family(env, **kwargs)
+    except Exception:  # the run will meet the same fault, and report it without Hydra's wrapping
+        return "discrete"
+
+
+def _tuned(algo: str, family: str) -> str:
+    files = [f"{algo}_{one}" for one in (family, KIN.get(family))]
+    fallback = "images" if family in ("atari", "pixels") else "vectors"
+    return next((name for name in files if (CONF / "tuned" / f"{name}.yaml").exists()), fallback)
+
+
+def register_resolvers(overrides: list[str], values: Mapping[str, Any]) -> None:
+    """An environment's spaces may depend on its arguments, so the family is found with those that were typed."""
+    typed = OverridesParser.create().parse_overrides([one for one in overrides if one.startswith(f"++{KWARGS}")])
+    firsts = {one.key_or_group: next(one.sweep_iterator()) if one.is_sweep_override() else one.value() for one in typed}
+    given: dict[str, Any] = {"env": {"kwargs": {}}}
+    for name, value in {**firsts, **values}.items():
+        assign(given, name, value)
+    family = functools.cache(lambda env: _family(str(env), given["env"]["kwargs"]))
+    OmegaConf.register_new_resolver("deeprl.family", lambda env: family(env), replace=True)
+    OmegaConf.register_new_resolver("deeprl.tuned", _tuned, replace=True)
+
+
+def plain(config: DictConfig, env: str | None) -> dict[str, Any]:
+    """The composed settings as plain values. `env` is the choice that the defaults list saw."""
+    values: dict[str, Any] = OmegaConf.to_container(config)  # type: ignore[assignment]
+    if values["env"]["name"] == "${hydra:runtime.choices.env}":
+        config.env.name = escaped(str(env))
+    elif env not in (None, values["env"]["name"]) and _family(str(env), {}) != _family(config.env.name, {}):
+        raise UserError("In a config file, choose the environment under `defaults:` with `- override /env: NAME`.")
+    return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+
+
+@contextlib.contextmanager
+def _own_hydra() -> Iterator[None]:
+    """The caller may be a Hydra application itself."""
+    theirs = {
+        kind: one for kind, one in Singleton._instances.items() if kind.__name__ in ("GlobalHydra", "VersionBase")
+    }
+    for kind in theirs:
+        del Singleton._instances[kind]
+    try:
+        yield
+    finally:
+        GlobalHydra.instance().clear()
+        Singleton._instances.update(theirs)
+
+
+def compose(overrides: list[str], values: Mapping[str, Any]) -> dict[str, Any]:
+    """For the Python interface: from rewritten overrides, and then values by dotted name."""
+    try:
+        register_resolvers(overrides, values)
+        with _own_hydra(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            config = hydra.compose("train", overrides, return_hydra_config=True)
+    except HydraException as error:
+        raise UserError(str(error)) from None
+    env = config.hydra.runtime.choices.env
+    composed = plain(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]), env)
+    for name, value in values.items():
+        assign(composed, name, value)
+    return composed

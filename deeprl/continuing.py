@@ -1,0 +1,49 @@
+"""Which settings a run goes on with, under `resume=` or in a `run_dir` that already holds it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from deeprl import user_code
+from deeprl.errors import UserError
+from deeprl.settings import HARDWARE, STOPPING_RULES, assign, flatten
+from deeprl.training.run_folder import RunFolder
+
+# None of these changes what is learned, except `steps` through the learning rate's annealing.
+MAY_CHANGE = (*STOPPING_RULES, *HARDWARE, "checkpoint_minutes", "eval", "env.workers", "env.timeout_seconds")
+NOT_OF_THE_RUN = ("run_dir", "resume")
+
+
+def resumed(composed: Mapping[str, Any], typed: Collection[str]) -> dict[str, Any]:
+    """The saved settings, with those that were `typed` beside `resume=` laid over them."""
+    if "run_dir" in typed and composed["run_dir"] not in (None, composed["resume"]):
+        raise UserError(
+            "resume= continues a run in its own folder, so it takes no run_dir. Copy the folder to fork it."
+        )
+    folder = RunFolder(str(composed["resume"]))
+    config = folder.config() | dict.fromkeys(HARDWARE, "auto")
+    if (stopped_by := (folder.result() or {}).get("stopped_by")) in ("minutes", "target_score"):
+        config[stopped_by] = None  # it has done its work, and would stop the run again at once
+    for name, value in flatten(composed).items():
+        if any(name == one or name.startswith(f"{one}.") for one in typed):
+            assign(config, name, value)
+    return config | {"run_dir": str(folder.path), "resume": str(folder.path)}
+
+
+def refuse_changes(saved: Mapping[str, Any], config: Mapping[str, Any], folder: RunFolder) -> None:
+    old, new = _fixed(saved), _fixed(config)
+    changed = [name for name in old | new if old.get(name) != new.get(name)]
+    if changed:
+        changed = [name for name in changed if name.endswith(".name")] or changed  # the rest follow from these
+        changes = "; ".join(f"{name.removesuffix('.name')} is {old.get(name)}, not {new.get(name)}" for name in changed)
+        raise UserError(
+            f"{folder.path} holds a run with other settings, which cannot change: {changes}.\n"
+            "Choose another run_dir, with init_from=RUN to start from this run's weights."
+        )
+
+
+def _fixed(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: user_code.stem(value) if name.endswith(("_target_", "env.name")) else value
+        for name, value in flatten(config).items()
+        if not any(name == free or name.startswith(f"{free}.") for free in MAY_CHANGE + NOT_OF_THE_RUN)
+    }

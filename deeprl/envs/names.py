@@ -1,0 +1,124 @@
+"""What a typed environment name means."""
+
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import ale_py
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from deeprl import user_code
+from deeprl.errors import UserError, unknown
+from deeprl.spaces import parts_of
+
+FUNCTION = "python:"  # then the dotted name of a function that makes the environment
+EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
+ATARI_NAME = re.compile(r"(?P<ale>ale/)?(?P<game>.+?)(noframeskip|deterministic)?(-v(?P<version>[045]))?")
+
+
+@dataclass(frozen=True)
+class Game:
+    """An Atari cartridge."""
+
+    name: str
+    rom: str
+    sticky_actions: float  # what the typed name implies
+
+
+@dataclass(frozen=True)
+class Maker:
+    """Any other environment. It can be sent to a worker process, which has no registry of the user's ids."""
+
+    name: str
+    source: EnvSpec | Callable[..., Any]
+
+    @property
+    def module(self) -> str:
+        entry = self.source.entry_point if isinstance(self.source, EnvSpec) else self.source
+        return entry if isinstance(entry, str) else getattr(entry, "__module__", "")
+
+    def __call__(self, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+        try:
+            if isinstance(self.source, EnvSpec):
+                env = gymnasium.make(self.source, **{"disable_env_checker": True} | kwargs)
+            else:
+                env = self.source(**kwargs)
+        except gymnasium.error.DependencyNotInstalled as error:
+            extras = [extra for module, extra in EXTRAS.items() if self.module.startswith(module)]
+            cure = f"pip install {shlex.quote(f'gymnasium[{extras[0]}]')}" if extras else str(error)
+            raise UserError(f"{self.name} needs a package that is not installed: {cure}") from None
+        except TypeError as error:
+            rejected = [name for name in kwargs if f"unexpected keyword argument '{name}'" in str(error)]
+            if not rejected:
+                raise
+            raise UserError(f"env.kwargs.{rejected[0]}: {self.name} takes no such argument.") from None
+        if not isinstance(env, gymnasium.Env):
+            raise UserError(f"{self.name} must return one gymnasium.Env, not {type(env).__name__}.")
+        return env
+
+
+def games() -> dict[str, str]:
+    """The one-player games: name to ROM."""
+    gymnasium.register_envs(ale_py)
+    specs = gymnasium.registry.values()
+    return {spec.name: spec.kwargs["game"] for spec in specs if spec.namespace == "ALE" and spec.version == 5}
+
+
+def registered() -> list[EnvSpec]:
+    """Gymnasium's ids, without Atari's."""
+    return [spec for spec in gymnasium.registry.values() if spec.entry_point != "ale_py.env:AtariEnv"]
+
+
+def resolve(typed: str) -> Game | Maker:
+    """Letter case, underscores and a missing version do not matter."""
+    if typed.startswith(FUNCTION):
+        return Maker(typed, user_code.find(typed.removeprefix(FUNCTION)))
+    module, colon, name = typed.rpartition(":")
+    if colon:
+        user_code.import_module(module)
+    spec = _find_spec(name)  # before the games: Blackjack is the card game
+    if spec is not None:
+        return Maker(f"{module}{colon}{spec.id}", spec)
+    atari = ATARI_NAME.fullmatch(_plain(name))
+    for game, rom in games().items():
+        if atari and atari["game"] == _plain(game):
+            sticky = 0.25 if atari["version"] in ("0", "5") or (atari["ale"] and not atari["version"]) else 0.0
+            return Game(f"ALE/{game}" if _find_spec(game) else game, rom, sticky)
+    known = [*games(), *(spec.id if "-v" in name else spec.id.split("-v")[0] for spec in registered())]
+    raise unknown("environment", name, known, "`deeprl envs` lists them; your own is env=module:Id-v0.")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[_ ]", "", name.lower())
+
+
+def _find_spec(name: str) -> EnvSpec | None:
+    specs = registered()
+    if exact := [spec for spec in specs if spec.id == name]:
+        return exact[0]
+    stem, version = re.fullmatch(r"(.*?)(?:-v(\d+))?", _plain(name), re.DOTALL).groups()  # type: ignore[union-attr]
+    versions = {spec.version or 0: spec for spec in specs if _plain(re.sub(r"-v\d+$", "", spec.id)) == stem}
+    if not versions:
+        return None
+    newest = versions[max(versions)]
+    if version is None:
+        return newest
+    if int(version) not in versions:
+        raise UserError(f"{name} is retired or does not exist. The current version is {newest.id}.")
+    return versions[int(version)]
+
+
+def family(typed: str, **kwargs: Any) -> str:
+    """Which tuned settings suit it: a file of conf/family. An unknown environment is made once, for its spaces."""
+    source = resolve(typed)
+    if isinstance(source, Game):
+        return "atari"
+    if source.module.startswith(("gymnasium.envs.classic_control", "gymnasium.envs.toy_text", "deeprl.")):
+        return "classic"
+    with source(**kwargs) as env:
+        if any(part.kind == "image" for part in parts_of(env.observation_space)):
+            return "pixels"
+        return "mujoco" if isinstance(env.action_space, gymnasium.spaces.Box) else "discrete"

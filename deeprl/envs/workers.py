@@ -1,0 +1,111 @@
+"""Copies in worker processes, for simulators that are slow or may crash."""
+
+import contextlib
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+import types
+from collections.abc import Mapping
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+
+from deeprl.envs.vector import InProcess, Make
+from deeprl.errors import UserError
+from deeprl.stop_signals import STOP_SIGNALS
+
+CLOSING_SECONDS = 5
+
+
+class WorkerError(Exception):
+    """The user's code raised in a worker. The message is that traceback."""
+
+
+class Workers:
+    """A `Host`. Copy i lives in worker i modulo their number."""
+
+    def __init__(self, make: Make, copies: int, use_mask: bool, workers: int, timeout: float) -> None:
+        self.timeout = timeout
+        self.shares = [range(worker, copies, workers) for worker in range(min(workers, copies))]
+        self.pipes: list[Connection] = []
+        self.processes: list[Any] = []
+        try:
+            recipe = cloudpickle.dumps(make)
+        except (TypeError, pickle.PicklingError) as error:
+            raise UserError(f"The environment cannot be sent to a worker ({error}). Use env.workers=0.") from None
+        context = multiprocessing.get_context("spawn")
+        # A spawned child would run the user's script again. It needs none of it: the recipe is pickled whole.
+        script, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
+        try:
+            for share in self.shares:
+                ours, theirs = context.Pipe()
+                self.processes.append(context.Process(target=_serve, args=(theirs, recipe, share, use_mask)))
+                self.processes[-1].start()
+                self.pipes.append(ours)
+                theirs.close()
+        finally:
+            sys.modules["__main__"] = script
+
+    def call(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
+        for pipe, share in zip(self.pipes, self.shares, strict=True):
+            with contextlib.suppress(OSError):  # a dead worker is reported below
+                pipe.send((method, {index: arguments[index] for index in share if index in arguments}))
+        replies = [self._receive(worker, method) for worker in range(len(self.pipes))]
+        results: dict[int, Any] = {}
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+            results |= reply
+        return results
+
+    def _receive(self, worker: int, method: str) -> Any:
+        whose = f"The worker of environment copy {', '.join(map(str, self.shares[worker]))}"
+        try:
+            if not self.pipes[worker].poll(self.timeout):
+                raise UserError(f"{whose} hangs in {method}(): no answer in env.timeout_seconds={self.timeout:g}.")
+            return self.pipes[worker].recv()
+        except (EOFError, OSError):
+            self.processes[worker].join(CLOSING_SECONDS)
+            raise UserError(f"{whose} died in {method}(), with exit code {self.processes[worker].exitcode}.") from None
+
+    def close(self) -> None:
+        for pipe in self.pipes:
+            pipe.close()
+        deadline = time.monotonic() + min(CLOSING_SECONDS, self.timeout)
+        for process in self.processes:
+            process.join(max(0, deadline - time.monotonic()))
+            process.kill()
+            process.join()
+
+
+def _serve(pipe: Connection, recipe: bytes, share: range, use_mask: bool) -> None:
+    for number in STOP_SIGNALS:  # these reach the whole process group, and the run needs us until it has saved
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    host = None
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            request = pipe.recv()
+            try:
+                host = host or InProcess(pickle.loads(recipe), share, use_mask)
+                reply: Any = host.call(*request)
+            except Exception as error:
+                reply = error if isinstance(error, UserError) else WorkerError(traceback.format_exc())
+            pipe.send(reply)
+    if host is not None:
+        host.close()
+
+
+def _leave_with_parent() -> None:
+    """Even if the parent was killed while this worker hangs in a step."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    time.sleep(1)  # a worker that is not stuck closes its simulators meanwhile
+    os._exit(1)

@@ -1,0 +1,26 @@
+"""Mistakes that the user can cure, told in a few lines and without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Its message names the cause and the cure."""
+
+
+def unknown(kind: str, typed: str, known: Iterable[str], otherwise: str = "", prefix: str = "") -> UserError:
+    """The refusal of a mistyped name, with the nearest real one."""
+    by_lower = {name.lower(): prefix + name for name in known}
+    nearest = difflib.get_close_matches(typed.lower(), by_lower, n=1, cutoff=0.7)
+    if nearest:
+        cure = f"Did you mean {by_lower[nearest[0]]}?"
+    else:
+        cure = otherwise or f"Choose from: {', '.join(sorted(by_lower.values()))}."
+    return UserError(f"Unknown {kind} '{prefix}{typed}'. {cure}")
+
+
+def diverged(what: str, step: int) -> UserError:
+    return UserError(
+        f"Training diverged: {what} was NaN or infinite by step {step:,}. "
+        "Try a lower algo.lr, or algo.normalize_observations=true algo.normalize_rewards=true."
+    )

@@ -1,0 +1,1 @@
+"""What happened: the collector, its store, and the two ways to read it (replay and rollouts)."""

@@ -1,0 +1,107 @@
+"""Acting: the policy plays, the store fills, and the episodes' true scores are counted."""
+
+from time import perf_counter
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deeprl.envs.journal import Journal
+from deeprl.errors import UserError, diverged
+from deeprl.experience.store import Store
+from deeprl.interfaces import Array, Episodes, Policy, State, Step
+from deeprl.runtime.transfer import to_device
+
+
+class Collector:
+    def __init__(
+        self, journal: Journal, policy: Policy, store: Store, generator: torch.Generator, device: torch.device
+    ) -> None:
+        self.journal, self.policy, self.store, self.generator, self.device = journal, policy, store, generator, device
+        self.copies = store.copies
+        self.steps = 0
+        self.returns, self.lengths = np.zeros(self.copies), np.zeros(self.copies, np.int64)  # of the running episodes
+        self.has_values = False  # whether the policy gives them as it acts
+        self.acting_seconds = self.env_seconds = 0.0
+
+    def begin(self, observations: dict[str, Array]) -> None:
+        self.observations = observations
+        self.store.begin(observations, np.ones(self.copies, bool))
+
+    def step(self, active: Array | None = None) -> tuple[Step, Episodes | None]:
+        """One step of the active copies. If the environment fails, all is left as it was before."""
+        started, noise = perf_counter(), self.generator.get_state()
+        with torch.inference_mode():
+            decision = self.policy.act(to_device(self.observations, self.device), self.generator)
+        actions = decision.actions.cpu().numpy().copy()  # kept for long: a view would keep its tensor too
+        if actions.dtype.kind == "f" and not np.isfinite(actions).all():
+            raise diverged("an action", self.steps)
+        decided = perf_counter()
+        try:
+            step = self.journal.step(actions, active)
+        except Exception:
+            self.generator.set_state(noise)
+            raise
+        self.acting_seconds += decided - started
+        self.env_seconds += perf_counter() - decided
+        self.has_values = decision.values is not None
+        self.store.add(actions, step, _array(decision.log_probs), _array(decision.values))
+        self.observations = step.observations
+        return step, self._count(step, active)
+
+    def _count(self, step: Step, active: Array | None) -> Episodes | None:
+        self.steps += self.copies if active is None else int(active.sum())
+        self.returns += step.scores if active is None else step.scores * active
+        self.lengths += 1 if active is None else active
+        over = (step.ended if active is None else step.ended & active).nonzero()[0]
+        if not len(over):
+            return None
+        returns, lengths = self.returns[over].tolist(), self.lengths[over].tolist()
+        self.returns[over] = self.lengths[over] = 0
+        return Episodes([self.steps] * len(over), returns, lengths, list(step.reports.values()))
+
+    def wake(self, idle: Array) -> None:
+        self.observations = self.journal.wake()
+        self.store.begin(self.observations, idle)
+
+    def restore_envs(self) -> str | None:
+        """After `load_state_dict`. If they cannot be put back as they were, start new episodes and say why."""
+        self.observations = self.store.latest()
+        try:
+            replayed = self.journal.replay()
+            if replayed is None:
+                reason = "an episode was too long to record" if self.journal.record else "env.exact_resume is off"
+            elif all(np.array_equal(replayed[name], self.observations[name]) for name in replayed):
+                return None
+            else:
+                reason = "the same seeds and actions led to other observations"
+        except UserError:
+            raise
+        except Exception as error:  # a simulator that took another course may reject the recorded actions
+            reason = f"playing the recorded actions raised {error!r}"
+        self.journal.generations += 1
+        self.observations = self.journal.start()
+        self.store.cut(self.observations)
+        self.returns[:] = self.lengths[:] = 0
+        return f"The environments start new episodes, as {reason}. Everything else is restored."
+
+    def state_dict(self) -> State:
+        return {
+            "steps": self.steps,
+            "returns": self.returns,
+            "lengths": self.lengths,
+            "generator": self.generator.get_state(),
+            "journal": self.journal.state_dict(),
+            "store": self.store.state_dict(),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.steps = state["steps"]
+        self.returns, self.lengths = np.asarray(state["returns"]), np.asarray(state["lengths"])
+        self.generator.set_state(state["generator"])
+        self.journal.load_state_dict(state["journal"])
+        self.store.load_state_dict(state["store"])
+
+
+def _array(tensor: Tensor | None) -> Array | None:
+    return None if tensor is None else tensor.cpu().numpy()

@@ -1,0 +1,51 @@
+"""Feeds new experience to the running statistics of a policy's inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from deeprl.experience.store import Store
+from deeprl.interfaces import State
+from deeprl.networks.inputs import Inputs
+from deeprl.runtime.transfer import to_device, to_tensor
+
+
+@dataclass(frozen=True)
+class NormalizerSettings:
+    normalize_observations: bool
+    normalize_rewards: bool
+    gamma: float
+
+
+class Normalizer:
+    def __init__(self, inputs: Inputs, store: Store, settings: NormalizerSettings, chunk: int) -> None:
+        self.inputs, self.store, self.settings, self.chunk = inputs, store, settings, chunk
+        self.returns = np.zeros(store.copies, np.float32)  # of each running episode so far, discounted backwards
+
+    def observe_rewards(self, since: int, real: np.ndarray | slice = slice(None)) -> None:
+        """Those of the times from `since` on; of them the `real` rows, if copies have idled."""
+        if not self.settings.normalize_rewards:
+            return
+        store, steps = self.store, self.store.steps(since, self.store.time)
+        returns = store.read(store.rewards, steps).reshape(-1, store.copies)
+        for row, ended in zip(returns, store.read(store.ended, steps).reshape(returns.shape), strict=True):
+            row += self.settings.gamma * self.returns
+            self.returns = row * ~ended
+        self.inputs.returns.observe(to_tensor(returns.ravel()[real], self._device()))
+
+    def observe_states(self, since: int, real: np.ndarray | slice = slice(None)) -> None:
+        if not self.inputs.is_learning():
+            return
+        steps = self.store.steps(since, self.store.time)[real]
+        for start in range(0, len(steps), self.chunk):
+            self.inputs.observe(to_device(self.store.observations(steps[start : start + self.chunk]), self._device()))
+
+    def _device(self) -> torch.device:
+        return self.inputs.returns.mean.device
+
+    def state_dict(self) -> State:
+        return {"returns": self.returns}
+
+    def load_state_dict(self, state: State) -> None:
+        self.returns = np.asarray(state["returns"])

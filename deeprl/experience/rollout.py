@@ -1,0 +1,61 @@
+"""All that the store holds, as the [T, N] rollout of an on-policy learner."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deeprl.experience.store import Store
+from deeprl.interfaces import Array, Arrays, Batch, Ends, Targets, Tensors
+from deeprl.runtime.transfer import to_device, to_tensor
+
+
+class StoredRollout:
+    """A `Rollout`. Observations stay in the store until a batch needs them, so a long one costs no more memory."""
+
+    def __init__(self, store: Store, device: torch.device, chunk: int, has_values: bool, once: bool) -> None:
+        """`has_values`: the policy gave them as it acted. `once`: a copy idled after its first episode's end."""
+        self.store, self.device, self.chunk, self.has_values = store, device, chunk, has_values
+        self.steps = store.steps(store.oldest, store.time)
+        self.shape = (store.time - store.oldest, store.copies)
+        self.values: Tensor | None = None  # as `values_under` last gave them
+        self.rewards = self._read(store.rewards)
+        self.ends = Ends(self._read(store.terminated), self._read(store.ended))
+        ended = self.ends.ended
+        self.real = ended.cumsum(0) == ended.long() if once else torch.ones_like(ended)
+        self.rows = np.flatnonzero(self.real.cpu().numpy())  # the real ones, in the flattened rollout
+
+    def _read(self, column: Array) -> Tensor:
+        return to_tensor(self.store.read(column, self.steps), self.device).view(self.shape)
+
+    def values_under(self, critic: Callable[[Tensors], Tensor]) -> tuple[Tensor, Tensor]:
+        store, copies = self.store, self.store.copies
+
+        def evaluate(read: Callable[[Array], Arrays], rows: Array) -> Tensor:
+            chunks = (self.steps[rows[start : start + self.chunk]] for start in range(0, len(rows), self.chunk))
+            return torch.cat([critic(to_device(read(steps), self.device)) for steps in chunks])
+
+        values = self._read(store.values).flatten()
+        if not self.has_values:
+            values[torch.from_numpy(self.rows)] = evaluate(store.observations, self.rows)
+        next_values = values.roll(-copies)
+        unseen = store.cut_off(self.steps)  # next states that are not the following row's state
+        unseen[-copies:] = True
+        rows = np.flatnonzero(unseen)
+        next_values[torch.from_numpy(rows)] = evaluate(store.next_observations, rows)
+        self.values = values.view(self.shape)
+        return self.values, next_values.view(self.shape)
+
+    def batch(self, targets: Targets, rows: Array, weights: Tensor | None = None) -> Batch:
+        """These rows of the flattened rollout."""
+        store, steps, device = self.store, self.steps[rows], self.device
+        index = to_tensor(rows, device)
+        return Batch(
+            observations=to_device(store.observations(steps), device),
+            actions=to_tensor(store.read(store.actions, steps), device),
+            returns=targets.returns.take(index),
+            advantages=torch.empty(0) if targets.advantages is None else targets.advantages.take(index),
+            log_probs=to_tensor(store.read(store.log_probs, steps), device),
+            weights=weights,
+        )

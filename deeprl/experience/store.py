@@ -1,0 +1,147 @@
+"""A ring of the latest steps of every copy. Replay and rollouts are two ways to read it."""
+
+import numpy as np
+
+from deeprl.interfaces import Array, Arrays, State, Step
+from deeprl.spaces import Spaces
+
+
+class Store:
+    """Row t holds what each copy saw at time t, what it did, and what came of that.
+
+    A step is addressed by `time * copies + copy`. Of a stacked observation only the newest frame is kept. A step's
+    next observation is in the next row or, where the episode was cut off, in `finals`.
+    """
+
+    def __init__(self, spaces: Spaces, copies: int, length: int) -> None:
+        """It holds `length` steps of each copy. Memory is taken only as rows are written."""
+        self.copies, self.length, self.stack = copies, length, spaces.stack
+        self.size = length + spaces.stack  # with the oldest step's earlier frames, and the observation to act on
+        rows = (self.size + 1, copies)  # the last row stays 0, and pads the stacks at an episode's start
+        self.stacked = {part.name for part in spaces.parts} if spaces.stack > 1 else set()
+        self.frames = {
+            name: np.zeros(rows + example.shape[name in self.stacked :], example.dtype)
+            for name, example in spaces.zeros().items()
+        }
+        self.history = np.zeros(rows, np.int16)  # how many of the earlier frames in its stack are of this episode
+        self.actions = spaces.actions.zeros(*rows)
+        self.rewards, self.log_probs, self.values = (np.zeros(rows, np.float32) for _ in range(3))
+        self.terminated, self.ended = np.zeros(rows, bool), np.zeros(rows, bool)
+        self.finals: dict[int, Arrays] = {}
+        self.oldest = self.time = self.revised = 0  # the steps held are those of oldest <= t < time
+        self._ago = np.arange(spaces.stack)[::-1]
+
+    @staticmethod
+    def bytes_per_step(spaces: Spaces) -> int:
+        empty = Store(spaces, copies=1, length=0)
+        return sum(column[0].nbytes for column in empty._columns())
+
+    def begin(self, observations: Arrays, starting: Array) -> None:
+        """Set the observations to act on next. The `starting` copies are at an episode's first."""
+        row = self.time % self.size
+        for name, frames in self.frames.items():
+            frames[row] = observations[name][:, -1] if name in self.stacked else observations[name]
+        if self.stacked:
+            self.history[row] = np.minimum(self.history[(row - 1) % self.size] + 1, self.stack - 1) * ~starting
+
+    def add(self, actions: Array, step: Step, log_probs: Array | None = None, values: Array | None = None) -> None:
+        row = self.time % self.size
+        self.actions[row], self.rewards[row] = actions, step.rewards
+        self.terminated[row], self.ended[row] = step.terminated, step.ended
+        if log_probs is not None:
+            self.log_probs[row] = log_probs
+        if values is not None:
+            self.values[row] = values
+        for copy, final in step.finals.items():
+            self.finals[self.time * self.copies + copy] = final
+        self.time += 1
+        if self.time - self.oldest > self.length:
+            self.forget(before=self.oldest + 1)
+        self.begin(step.observations, step.ended)
+
+    def cut(self, observations: Arrays) -> None:
+        """Cut every running episode off where it stands, and go on from these first observations."""
+        if self.time > self.oldest:
+            last, latest = (self.time - 1) % self.size, self.latest()
+            for copy in np.flatnonzero(~self.ended[last] & ~self.terminated[last]).tolist():
+                self.finals[(self.time - 1) * self.copies + copy] = {name: latest[name][copy] for name in latest}
+            self.ended[last], self.revised = True, min(self.revised, self.time - 1)
+        self.begin(observations, np.ones(self.copies, bool))
+
+    def forget(self, before: int) -> None:
+        if self.finals:
+            for step in range(self.oldest * self.copies, before * self.copies):
+                self.finals.pop(step, None)
+        self.oldest = before
+
+    def read(self, column: Array, steps: Array) -> Array:
+        """One of this store's arrays, at these steps."""
+        return _by_step(column).take(steps % (self.size * self.copies), axis=0)
+
+    def observations(self, steps: Array) -> Arrays:
+        slots = stack = steps % (self.size * self.copies)
+        if self.stacked:
+            stack = (slots[:, None] - self._ago * self.copies) % (self.size * self.copies)
+            stack[self._ago > _by_step(self.history)[slots, None]] = self.size * self.copies
+        return {
+            name: _by_step(frames).take(stack if name in self.stacked else slots, axis=0)
+            for name, frames in self.frames.items()
+        }
+
+    def next_observations(self, steps: Array) -> Arrays:
+        """After a termination these belong to the next episode, and count for nothing."""
+        observations = self.observations(steps + self.copies)
+        for row in np.flatnonzero(self.cut_off(steps)).tolist():
+            for name, final in self.finals[int(steps[row])].items():
+                observations[name][row] = final
+        return observations
+
+    def cut_off(self, steps: Array) -> Array:
+        cut: Array = self.read(self.ended, steps) & ~self.read(self.terminated, steps)
+        return cut
+
+    def steps(self, start: int, stop: int) -> Array:
+        """All those of the times start <= t < stop."""
+        return np.arange(start * self.copies, stop * self.copies)
+
+    def latest(self) -> Arrays:
+        """The observations to act on next."""
+        return self.observations(self.steps(self.time, self.time + 1))
+
+    # Saving: the finished rows as an `Archive`, and the rest as state.
+
+    def _columns(self) -> list[Array]:
+        numbers = [self.actions, self.rewards, self.log_probs, self.values, self.terminated, self.ended]
+        return [*self.frames.values(), self.history, *numbers]
+
+    def span(self) -> range:
+        return range(max(0, self.oldest - self.stack + 1), self.time)
+
+    def blocks(self, rows: range) -> list[Array]:
+        start = rows.start % self.size
+        before_wrap = min(len(rows), self.size - start)
+        pieces = (slice(start, start + before_wrap), slice(0, len(rows) - before_wrap))
+        return [column[piece] for column in self._columns() for piece in pieces if piece.stop > piece.start]
+
+    def state_dict(self) -> State:
+        return {
+            "oldest": self.oldest,
+            "time": self.time,
+            "head": [column[self.time % self.size].copy() for column in self._columns()],
+            "final_steps": np.array(list(self.finals), np.int64),
+            "finals": {name: np.array([final[name] for final in self.finals.values()]) for name in self.frames},
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        """Restore the archive's rows first."""
+        self.oldest, self.time = state["oldest"], state["time"]
+        self.revised = self.time
+        for column, head in zip(self._columns(), state["head"], strict=True):
+            column[self.time % self.size] = head
+        finals = {name: np.asarray(values) for name, values in state["finals"].items()}
+        steps = state["final_steps"].tolist()
+        self.finals = {step: {name: finals[name][row] for name in finals} for row, step in enumerate(steps)}
+
+
+def _by_step(column: Array) -> Array:
+    return column.reshape(-1, *column.shape[2:])

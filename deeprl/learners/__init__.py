@@ -1,0 +1,1 @@
+"""The mathematics of each deep learner, one file each."""

@@ -1,0 +1,60 @@
+"""The policy of a policy-gradient learner: a distribution over actions, and a state value."""
+
+from typing import Literal
+
+import torch
+from torch import Generator, Tensor, nn
+
+from deeprl.errors import UserError
+from deeprl.interfaces import Decision, Tensors
+from deeprl.networks.torsos import Networks, orthogonal
+from deeprl.ops.distributions import Categorical, Gaussian, MultiCategorical, masked
+from deeprl.spaces import MASK
+
+Stochastic = Categorical | MultiCategorical | Gaussian
+
+
+class ActorCritic(nn.Module):
+    """The critic is a head on the actor's torso, has a torso of its own, or is left out."""
+
+    def __init__(self, networks: Networks, critic: Literal["shared", "separate"] | None, log_std: float) -> None:
+        super().__init__()
+        self.actions, self.critic = networks.spaces.actions, critic
+        self.inputs, self.torso = networks.inputs, networks.torso()
+        # Small first outputs: the policy starts close to uniform.
+        self.actor_head = orthogonal(nn.Linear(self.torso.features, self.actions.outputs), gain=0.01)
+        if self.actions.kind == "Box":
+            self.log_std = nn.Parameter(torch.full((self.actions.outputs,), log_std))
+        if critic == "separate":
+            self.critic_torso = networks.torso()
+        if critic is not None:
+            self.critic_head = orthogonal(nn.Linear(self.torso.features, 1), gain=1.0)
+
+    def forward(self, observations: Tensors) -> tuple[Stochastic, Tensor]:
+        inputs = self.inputs(observations)
+        features = self.torso(inputs)
+        critic_features = features if self.critic == "shared" else self.critic_torso(inputs)
+        return self._distribution(features, observations), self.critic_head(critic_features).squeeze(1)
+
+    def distribution(self, observations: Tensors) -> Stochastic:
+        return self._distribution(self.torso(self.inputs(observations)), observations)
+
+    def value(self, observations: Tensors) -> Tensor:
+        if self.critic is None:
+            raise UserError("This agent has no critic, and so no values. Train it with algo.baseline=value.")
+        torso = self.torso if self.critic == "shared" else self.critic_torso
+        values: Tensor = self.critic_head(torso(self.inputs(observations)))
+        return values.squeeze(1)
+
+    def act(self, observations: Tensors, generator: Generator) -> Decision:
+        """A critic with its own torso waits: it is faster on the whole rollout at once."""
+        policy, values = self(observations) if self.critic == "shared" else (self.distribution(observations), None)
+        actions = policy.sample(generator)
+        return Decision(actions, policy.log_prob(actions), values)
+
+    def _distribution(self, features: Tensor, observations: Tensors) -> Stochastic:
+        outputs = self.actor_head(features)
+        if self.actions.kind == "Box":
+            return Gaussian(outputs, self.log_std)
+        logits = masked(outputs, observations.get(MASK))
+        return Categorical(logits) if self.actions.kind == "Discrete" else MultiCategorical(logits, self.actions.sizes)

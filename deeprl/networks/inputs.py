@@ -1,0 +1,124 @@
+"""The network's door, where stored observations become floats."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from deeprl.interfaces import Tensors
+from deeprl.networks.normalization import RunningMoments
+from deeprl.spaces import Part, Spaces
+
+CENTRING_FRAMES = 5_000  # a background shows in this many, and later ones would only move the network's inputs
+CENTRED_GAIN = 8.0  # what is left without the background is faint
+
+
+class Image(nn.Module):
+    """Pixels in any layout to floats [B, C, H, W], channels last in memory, where convolutions are fastest."""
+
+    count: Tensor
+    offset: Tensor
+
+    def __init__(self, part: Part, stack: int, centre: bool) -> None:
+        super().__init__()
+        self.name, self.centre = part.name, centre
+        self.gain = part.scale * (CENTRED_GAIN if centre else 1.0)
+        frame = part.shape[1:] if stack > 1 or len(part.shape) == 4 else part.shape
+        self.channels_last = len(frame) == 3 and frame[2] < frame[0]
+        self.size = frame[:2] if self.channels_last else frame[-2:]
+        self.shape = (math.prod(part.shape) // math.prod(self.size), *self.size)
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+        self.register_buffer("offset", torch.zeros(*self.size, self.shape[0]) if centre else None)
+
+    def interleave(self, pixels: Tensor) -> Tensor:
+        """[B, H, W, C] as floats. Stacking bytes and then converting is twice as fast as one strided copy."""
+        if self.channels_last:
+            pixels = pixels if pixels.dim() == 4 else torch.cat(pixels.unbind(1), -1)
+        else:
+            pixels = torch.stack(pixels.reshape(-1, *self.shape).unbind(1), -1)
+        return pixels.to(torch.float32, copy=True)
+
+    def is_learning(self) -> bool:
+        return self.centre and bool(self.count < CENTRING_FRAMES)
+
+    def observe(self, observations: Tensors) -> None:
+        pixels = self.interleave(observations[self.name])
+        self.count += len(pixels)
+        self.offset.lerp_(-self.gain * pixels.mean(0), len(pixels) / self.count)
+
+    def forward(self, observations: Tensors) -> Tensor:
+        pixels = self.interleave(observations[self.name])
+        if self.centre:
+            return torch.add(self.offset, pixels, alpha=self.gain, out=pixels).permute(0, 3, 1, 2)
+        return pixels.mul_(self.gain).permute(0, 3, 1, 2)
+
+
+class Vector(nn.Module):
+    """All other parts, side by side: the numbers, then each discrete value as a one-hot code."""
+
+    offsets: Tensor
+
+    def __init__(self, parts: list[Part], normalize: bool) -> None:
+        super().__init__()
+        self.numbers = [part for part in parts if part.kind == "vector"]
+        self.discrete = [part for part in parts if part.kind == "discrete"]
+        width = sum(math.prod(part.shape) for part in self.numbers)
+        self.moments = RunningMoments(width) if normalize and width else None
+        sizes = torch.tensor([size for part in self.discrete for size in part.sizes], dtype=torch.int64)
+        starts = torch.tensor([start for part in self.discrete for start in part.starts], dtype=torch.int64)
+        self.register_buffer("offsets", sizes.cumsum(0) - sizes - starts, persistent=False)
+        self.codes = int(sizes.sum())
+        self.shape = (width + self.codes,)
+
+    def is_learning(self) -> bool:
+        return self.moments is not None
+
+    def observe(self, observations: Tensors) -> None:
+        assert self.moments is not None
+        self.moments.observe(_side_by_side(self.numbers, observations))
+
+    def forward(self, observations: Tensors) -> Tensor:
+        columns = []
+        if self.numbers:
+            numbers, moments = _side_by_side(self.numbers, observations), self.moments
+            columns.append(numbers if moments is None else moments.forward(numbers))
+        if self.discrete:
+            hot = _side_by_side(self.discrete, observations) + self.offsets
+            columns.append(torch.zeros(hot.shape[0], self.codes, device=hot.device).scatter_(1, hot, 1.0))
+        return columns[0] if len(columns) == 1 else torch.cat(columns, 1)
+
+
+def _side_by_side(parts: list[Part], observations: Tensors) -> Tensor:
+    columns = []
+    for part in parts:
+        values = observations[part.name]
+        values = values if len(part.shape) == 1 else values.reshape(-1, math.prod(part.shape))
+        columns.append(values * part.scale if part.dtype == "uint8" else values)
+    return columns[0] if len(columns) == 1 else torch.cat(columns, 1)
+
+
+class Inputs(nn.Module):
+    """Observations to one tensor for each image and one for all the rest. It also keeps the reward's scale."""
+
+    def __init__(self, spaces: Spaces, normalize_observations: bool) -> None:
+        super().__init__()
+        images = [part for part in spaces.parts if part.kind == "image"]
+        others = [part for part in spaces.parts if part.kind != "image"]
+        self.doors: list[Image | Vector] = [Image(part, spaces.stack, normalize_observations) for part in images]
+        if others:
+            self.doors.append(Vector(others, normalize_observations))
+        self.parts = nn.ModuleList(self.doors)
+        self.shapes = [door.shape for door in self.doors]
+        self.returns = RunningMoments()  # rewards are divided by the deviation of the discounted return
+
+    def is_learning(self) -> bool:
+        """Whether `observe` still changes anything."""
+        return any(door.is_learning() for door in self.doors)
+
+    def observe(self, observations: Tensors) -> None:
+        for door in self.doors:
+            if door.is_learning():
+                door.observe(observations)
+
+    def forward(self, observations: Tensors) -> list[Tensor]:
+        return [door.forward(observations) for door in self.doors]

@@ -1,0 +1,115 @@
+"""Distributions over actions, for a batch of states.
+
+Unlike `torch.distributions` they validate nothing, which is most of the cost on a small network. Noise comes
+from a CPU generator on every device, so that a checkpoint can move between them.
+"""
+
+import math
+
+import torch
+from torch import Generator, Tensor
+
+ILLEGAL = -1e9  # finite, so that 0 * ILLEGAL is 0 in an entropy or an expectation
+
+
+def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
+    """Logits or Q-values in which an illegal action can win nothing."""
+    return scores if mask is None else torch.where(mask, scores, ILLEGAL)
+
+
+def of_action(scores: Tensor, actions: Tensor) -> Tensor:
+    """scores[..., action]"""
+    return scores.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+
+
+class Categorical:
+    def __init__(self, logits: Tensor) -> None:
+        self.log_probs = logits.log_softmax(-1)
+
+    def mode(self) -> Tensor:
+        return self.log_probs.argmax(-1)
+
+    def sample(self, generator: Generator) -> Tensor:
+        """The first of exponential clocks to ring, each running at the rate of its probability."""
+        clocks = torch.empty(self.log_probs.shape).exponential_(generator=generator)
+        return (self.log_probs.exp() / clocks.to(self.log_probs.device)).argmax(-1)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return of_action(self.log_probs, actions)
+
+    def entropy(self) -> Tensor:
+        return -(self.log_probs.exp() * self.log_probs).sum(-1)
+
+    def probabilities(self) -> Tensor:
+        return self.log_probs.exp()
+
+
+class MultiCategorical:
+    """Independent choices, whose logits stand side by side."""
+
+    def __init__(self, logits: Tensor, sizes: tuple[int, ...]) -> None:
+        self.sizes, widest = sizes, max(sizes)
+        if min(sizes) < widest:
+            pad = torch.nn.functional.pad
+            choices = logits.split(list(sizes), -1)
+            logits = torch.cat([pad(one, (0, widest - one.shape[-1]), value=ILLEGAL) for one in choices], -1)
+        self.choices = Categorical(logits.unflatten(-1, (len(sizes), widest)))
+
+    def mode(self) -> Tensor:
+        return self.choices.mode()
+
+    def sample(self, generator: Generator) -> Tensor:
+        return self.choices.sample(generator)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return self.choices.log_prob(actions).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return self.choices.entropy().sum(-1)
+
+    def probabilities(self) -> Tensor:
+        padded = self.choices.probabilities()
+        return torch.cat([padded[:, choice, :size] for choice, size in enumerate(self.sizes)], -1)
+
+
+class Gaussian:
+    """Independent normal variables."""
+
+    def __init__(self, mean: Tensor, log_std: Tensor) -> None:
+        self.mean, self.log_std = mean, log_std
+
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def sample(self, generator: Generator) -> Tensor:
+        noise = torch.randn(self.mean.shape, generator=generator).to(self.mean.device)
+        return torch.addcmul(self.mean, noise, self.log_std.exp())
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        z = (actions - self.mean) / self.log_std.exp()
+        constant = actions.shape[-1] * math.log(2 * math.pi) / 2
+        return torch.sub(-constant - self.log_std.sum(-1), (z * z).sum(-1), alpha=0.5)
+
+    def entropy(self) -> Tensor:
+        constant = self.mean.shape[-1] * math.log(2 * math.pi * math.e) / 2
+        return (self.log_std.sum(-1) + constant).expand(self.mean.shape[:-1])
+
+
+class EpsilonGreedy:
+    """With probability epsilon any legal action, and otherwise a best one. Ties are broken at random."""
+
+    def __init__(self, q_values: Tensor, epsilon: Tensor | float) -> None:
+        self.q_values, self.epsilon = q_values, epsilon
+
+    def mode(self) -> Tensor:
+        return self.q_values.argmax(-1)
+
+    def sample(self, generator: Generator) -> Tensor:
+        rows, actions = self.q_values.shape
+        noise = torch.rand(rows, 1 + actions, generator=generator).to(self.q_values.device)
+        good_enough = torch.where(noise[:, :1] < self.epsilon, ILLEGAL / 2, self.q_values.amax(-1, True))
+        return torch.where(self.q_values >= good_enough, noise[:, 1:], -1.0).argmax(-1)
+
+    def probabilities(self) -> Tensor:
+        legal, best = self.q_values > ILLEGAL / 2, self.q_values == self.q_values.amax(-1, True)
+        return self.epsilon * legal / legal.sum(-1, True) + (1 - self.epsilon) * best / best.sum(-1, True)

@@ -1,0 +1,45 @@
+"""Losses, one number for each row."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from deeprl.ops.shapes import check_same_shape
+
+
+def huber_loss(predictions: Tensor, targets: Tensor) -> Tensor:
+    """Half the squared error up to 1 and linear beyond, which clips the error's gradient to -1..1."""
+    check_same_shape(predictions, targets)
+    return functional.huber_loss(predictions, targets, reduction="none")
+
+
+def value_loss(values: Tensor, returns: Tensor) -> Tensor:
+    """The squared error."""
+    check_same_shape(values, returns)
+    return functional.mse_loss(values, returns, reduction="none")
+
+
+def policy_gradient_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
+    """Its gradient is minus the score-function estimate, -A * grad log pi."""
+    check_same_shape(log_probs, advantages)
+    return log_probs * -advantages.detach()
+
+
+def clipped_surrogate_loss(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    """-min(r * A, clip(r, 1 - e, 1 + e) * A): equation 7 of Schulman et al. 2017."""
+    check_same_shape(ratios, advantages)
+    costs = -advantages
+    # The clipped term wins only where it is constant, so it needs no gradient; a tie goes to the live one.
+    return (ratios * costs).clamp(min=ratios.detach().clamp(1 - clip, 1 + clip) * costs)
+
+
+def standardize(values: Tensor, among: Tensor | None = None) -> Tensor:
+    """To mean 0 and deviation 1, as measured where `among` is true. A single value becomes 0."""
+    deviation, mean = torch.std_mean(values if among is None else values[among], correction=0)
+    return (values - mean) / (deviation + 1e-8)
+
+
+def explained_variance(values: Tensor, returns: Tensor) -> Tensor:
+    """1 for a perfect critic, 0 for a constant one."""
+    check_same_shape(values, returns)
+    return 1 - (returns - values).var(correction=0) / (returns.var(correction=0) + 1e-8)

@@ -1,0 +1,1 @@
+"""How a run executes: device, threads, random streams and the gradient step."""

@@ -1,0 +1,61 @@
+"""The cores and memory that this process may really use: in a container, fewer than the host has."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from deeprl.errors import UserError
+
+CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+WORKING_BYTES = 2**30  # Python, torch and the networks
+
+
+def _cgroup_values(controller: str, *files: str) -> Iterator[list[int]]:
+    """The numbers in these files, for this process's control group and each above it that sets a limit.
+
+    The controller is "" in version 2. Other systems than Linux have no such files.
+    """
+    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        if controller not in controllers.split(","):
+            continue
+        for folder in (Path(group), *Path(group).parents):
+            paths = [CGROUPS / controller / folder.relative_to(folder.anchor) / file for file in files]
+            words = [word for path in paths if path.exists() for word in path.read_text().split()]
+            if words and all(word.isdigit() for word in words):  # "max" and -1 mean no limit
+                yield [int(word) for word in words]
+
+
+def cores() -> int:
+    process = psutil.Process()
+    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+    quotas = [*_cgroup_values("", "cpu.max"), *_cgroup_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    return max(1, min([allowed, *(quota // period for quota, period in quotas)]))
+
+
+def physical_cores() -> int:
+    """Two threads on one core share its arithmetic units, and only get in each other's way."""
+    return min(cores(), psutil.cpu_count(logical=False) or cores())
+
+
+def memory() -> int:
+    limits = [*_cgroup_values("", "memory.max"), *_cgroup_values("memory", "memory.limit_in_bytes")]
+    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
+
+
+def check_fits(setting: str, count: int, bytes_each: float) -> None:
+    """Refuse now what would exhaust the memory hours into a run."""
+    room = max(0.9 * memory() - WORKING_BYTES, memory() / 8)
+    if count * bytes_each > room:
+        fits = max(1, int(room / bytes_each))
+        fits -= fits % 10 ** max(0, int(math.log10(fits)) - 1)
+        raise UserError(
+            f"{setting}={count} needs {size(count * bytes_each)}, and this machine or container has "
+            f"{size(memory())} in all. {setting}={fits} fits."
+        )
+
+
+def size(count: float) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"

@@ -1,0 +1,194 @@
+"""An environment's spaces as plain data, and the translation between its values and the project's arrays."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces as gym
+
+from deeprl.errors import UserError
+from deeprl.interfaces import Array, Arrays
+
+MASK = "action_mask"
+SMALLEST_IMAGE = 5  # cells along each side; a smaller grid is read as a vector
+
+
+@dataclass(frozen=True)
+class Part:
+    """One leaf of an observation."""
+
+    path: tuple[str | int, ...]  # through `Dict` keys and `Tuple` positions
+    kind: Literal["image", "vector", "discrete"]
+    shape: tuple[int, ...]
+    dtype: str  # as stored
+    scale: float = 1.0  # brings pixels and bytes to 0..1
+    starts: tuple[int, ...] = ()  # of each discrete number
+    sizes: tuple[int, ...] = ()
+
+    @cached_property
+    def name(self) -> str:
+        return ".".join(map(str, ("observation", *self.path)))
+
+    def pick(self, observation: Any) -> Array:
+        """A copy of this part, as environments may reuse their arrays."""
+        try:
+            for key in self.path:
+                observation = observation[key]
+            return np.array(observation, self.dtype)
+        except (LookupError, TypeError, ValueError, OverflowError) as error:
+            raise UserError(f"{self.name} is missing or is not an array of numbers ({error!r})") from None
+
+    def wrong_shape(self, shape: tuple[int, ...]) -> UserError:
+        return UserError(f"{self.name} has shape {shape}, but the observation space says {self.shape}")
+
+
+def parts_of(space: gym.Space[Any], path: tuple[str | int, ...] = ()) -> list[Part]:
+    match space:
+        case gym.Dict():
+            return [part for key, inner in space.items() for part in parts_of(inner, (*path, key))]
+        case gym.Tuple():
+            return [part for index, inner in enumerate(space) for part in parts_of(inner, (*path, index))]
+        case gym.Discrete() | gym.MultiDiscrete():
+            return [Part(path, "discrete", space.shape or (), "int64", 1.0, *_choices(space))]
+        case gym.MultiBinary():
+            return [Part(path, "vector", space.shape, "float32")]
+        case gym.Box():
+            is_bytes = space.dtype == np.uint8
+            bound = float(max(np.abs(space.low, dtype=float).max(), np.abs(space.high, dtype=float).max()))
+            is_grid = len(space.shape) in (3, 4) or (len(space.shape) == 2 and is_bytes)
+            is_image = is_grid and sorted(space.shape)[-2] >= SMALLEST_IMAGE
+            # Wider bounds than a 16-bit sensor's mean "unbounded", and say nothing of the values.
+            scale = 1 / bound if (is_image or is_bytes) and 0 < bound < 2**16 else 1.0
+            dtype = "uint8" if is_bytes else "float32"
+            return [Part(path, "image" if is_image else "vector", space.shape, dtype, scale)]
+    raise UserError(
+        f"Observations of type {type(space).__name__} are not supported. "
+        "Wrap the environment to give Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
+    )
+
+
+def _choices(space: gym.Discrete[Any] | gym.MultiDiscrete) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    sizes = space.n if isinstance(space, gym.Discrete) else space.nvec
+    return tuple(np.ravel(space.start).tolist()), tuple(np.ravel(sizes).tolist())
+
+
+@dataclass(frozen=True)
+class Actions:
+    """Inside the project, choices count from 0, and a bounded number runs from -1 to 1."""
+
+    kind: Literal["Discrete", "MultiDiscrete", "MultiBinary", "Box"]
+    shape: tuple[int, ...]  # in the environment
+    dtype: str
+    starts: tuple[int, ...] = ()  # of each choice
+    sizes: tuple[int, ...] = ()
+    low: tuple[float, ...] = ()  # of each number
+    high: tuple[float, ...] = ()
+
+    @staticmethod
+    def of(space: gym.Space[Any]) -> Actions:
+        shape, dtype = space.shape or (), str(space.dtype)
+        match space:
+            case gym.Discrete():
+                return Actions("Discrete", shape, dtype, *_choices(space))
+            case gym.MultiDiscrete():
+                return Actions("MultiDiscrete", shape, dtype, *_choices(space))
+            case gym.MultiBinary():
+                return Actions("MultiBinary", shape, dtype, (0,) * math.prod(shape), (2,) * math.prod(shape))
+            case gym.Box():
+                low, high = (tuple(bound.astype(float).ravel().tolist()) for bound in (space.low, space.high))
+                return Actions("Box", shape, dtype, low=low, high=high)
+        raise UserError(
+            f"Actions of type {type(space).__name__} are not supported. "
+            "Wrap the environment to take Discrete, MultiDiscrete, MultiBinary or Box."
+        )
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers a policy's head must give."""
+        return sum(self.sizes) or len(self.low)
+
+    def zeros(self, *rows: int) -> Array:
+        shape = () if self.kind == "Discrete" else (math.prod(self.shape),)
+        return np.zeros((*rows, *shape), np.float32 if self.kind == "Box" else np.int64)
+
+    @cached_property
+    def affine(self) -> tuple[Array, Array, Array, Array]:
+        """The scale, shift, low and high that turn our actions into the environment's."""
+        if self.kind != "Box":
+            starts = np.array(self.starts)
+            return np.ones_like(starts), starts, starts, starts + self.sizes - 1
+        low, high = np.array(self.low), np.array(self.high)
+        bounded = (low > -1e9) & (high < 1e9)  # the largest float is a common way to write "unbounded"
+        lower, upper = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        return (upper - lower) / 2, np.clip((upper + lower) / 2, low, high), low, high
+
+    def decode(self, actions: Array) -> Array:
+        """A batch of our actions as the environment's."""
+        scale, shift, low, high = self.affine
+        if self.kind == "Box":
+            actions = np.minimum(np.maximum(actions * scale + shift, low), high)
+            actions = actions if self.dtype.startswith("float") else actions.round()
+        else:
+            actions = actions + shift
+        return actions.astype(self.dtype, copy=False).reshape(-1, *self.shape)
+
+    def encode_mask(self, mask: Any) -> Array:
+        """A mask as Gymnasium's `sample(mask)` takes it, as one flag for each output of the policy."""
+        if self.kind == "Box":
+            raise UserError("an action mask needs discrete actions; env.action_mask=false ignores it")
+        if self.kind == "MultiBinary":  # 0: must be off, 1: must be on, 2: free
+            mask = np.stack([np.ravel(mask) != 1, np.ravel(mask) != 0], axis=-1)
+        elif self.kind == "MultiDiscrete" and isinstance(mask, tuple | list):
+            mask = np.concatenate([np.ravel(choice) for choice in mask])
+        flags = np.array(mask, bool).ravel()
+        if len(flags) != self.outputs:
+            raise UserError(f"the action mask has {len(flags)} entries, but there are {self.outputs} actions")
+        return flags
+
+    def allows_one(self, flags: Array) -> bool:
+        """Whether an encoded mask leaves something to choose."""
+        if self.kind == "Discrete":
+            return bool(flags.any())
+        return bool(np.logical_or.reduceat(flags, np.cumsum((0, *self.sizes[:-1]))).all())
+
+
+@dataclass(frozen=True)
+class Spaces:
+    parts: tuple[Part, ...]
+    actions: Actions
+    masked: bool = False  # observations carry a `MASK`
+    stack: int = 1  # above 1, each part's first axis holds the latest frames, with zeros before an episode
+
+    @property
+    def has_images(self) -> bool:
+        return any(part.kind == "image" for part in self.parts)
+
+    def zeros(self, *rows: int) -> Arrays:
+        arrays = {part.name: np.zeros((*rows, *part.shape), part.dtype) for part in self.parts}
+        if self.masked:
+            arrays[MASK] = np.zeros((*rows, self.actions.outputs), bool)
+        return arrays
+
+    def encode(self, observation: Any) -> Arrays:
+        """One observation of the environment."""
+        arrays = {}
+        for part in self.parts:
+            arrays[part.name] = array = part.pick(observation)
+            if array.shape != part.shape:
+                raise part.wrong_shape(array.shape)
+        return arrays
+
+    def check_values(self, observations: Arrays) -> None:
+        """Refuse what would poison a network."""
+        for part in self.parts:
+            values = observations[part.name]
+            if part.dtype == "float32" and not np.isfinite(values).all():
+                raise UserError(f"{part.name} holds NaN or an infinite value")
+            if part.kind == "discrete":
+                index = values.reshape(-1, len(part.sizes)) - part.starts
+                if (index < 0).any() or (index >= part.sizes).any():
+                    raise UserError(f"{part.name} is outside the observation space")

@@ -1,0 +1,41 @@
+"""Ctrl-C, `kill` and a scheduler's warning ask a run to save and stop."""
+
+import os
+import signal
+import threading
+from types import FrameType
+from typing import Any, Self
+
+# Slurm warns with the signal that `sbatch --signal` names: by custom one of the last two. SIGHUP is a closed terminal.
+NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+STOP_SIGNALS: list[signal.Signals] = [getattr(signal, name) for name in NAMES if hasattr(signal, name)]
+
+
+class StopRequest:
+    """Notes the first such signal while it is entered, and puts the caller's handlers back afterwards."""
+
+    def __init__(self) -> None:
+        self.signal: signal.Signals | None = None
+        self.previous: dict[signal.Signals, Any] = {}
+
+    def __call__(self) -> bool:
+        return self.signal is not None
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                ignored_on_purpose = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN  # nohup
+                if signal.getsignal(number) is not None and not ignored_on_purpose:
+                    self.previous[number] = signal.signal(number, self._note)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self.previous.items():
+            signal.signal(number, handler)
+
+    def _note(self, number: int, _: FrameType | None) -> None:
+        if self.signal is not None and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        if number == signal.SIGINT:
+            os.write(2, b"\nSaving. Press Ctrl-C again to leave at once.\n")
+        self.signal = self.signal or signal.Signals(number)

@@ -1,0 +1,81 @@
+"""Learning from whole episodes. Each copy owes one for each update, or short episodes would count more."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import torch
+
+from deeprl.experience.rollout import StoredRollout
+from deeprl.interfaces import Array, Batch, EpisodeLearner, State, Step, Targets
+from deeprl.ranges import Count, Natural, Positive
+from deeprl.runtime import limits
+from deeprl.training.core import Core
+
+
+@dataclass(frozen=True)
+class EpisodeSettings:
+    rollout_steps: Count
+    baseline_steps: Natural
+    baseline_lr: Positive
+    log_gradient_variance: bool
+
+    def length(self, copies: int, bytes_per_step: int) -> int:
+        limits.check_fits("algo.rollout_steps", self.rollout_steps, copies * (bytes_per_step + 64))
+        return self.rollout_steps
+
+    def describe(self, copies: int, bytes_per_step: int) -> str:
+        return f"one update from {copies} whole episode(s) of up to {self.rollout_steps:,} steps"
+
+    def method(self, core: Core) -> "FromEpisodes":
+        return FromEpisodes(core, self)
+
+
+class FromEpisodes:
+    def __init__(self, core: Core, settings: EpisodeSettings) -> None:
+        self.core, self.settings, self.learner = core, settings, cast(EpisodeLearner, core.learner)
+        self.active: Array | None = None
+
+    def learn(self, step: Step) -> None:
+        core, settings = self.core, self.settings
+        self.active = ~step.ended if self.active is None else self.active & ~step.ended
+        if self.active.any() and core.store.time - core.store.oldest < settings.rollout_steps:
+            return
+        rollout = core.rollout(once=True)
+        with torch.no_grad():
+            targets = self.learner.targets(rollout)
+        rows, copies = rollout.rows, core.store.copies
+        if settings.log_gradient_variance and copies > 1:
+            core.gauges["policy/gradient_variance"] = self._gradient_variance(rollout, targets)
+        # The sum over each episode's steps, and the mean over episodes.
+        core.descent.step(self.learner.loss, self._chunks(rollout, targets, rows, 1 / copies))
+        core.samples += len(rows)
+        for _ in range(settings.baseline_steps if rollout.values is not None else 0):
+            chunks = self._chunks(rollout, targets, rows, 1 / len(rows))
+            core.descent.step(self.learner.baseline_loss, chunks, settings.baseline_lr / core.descent.settings.lr)
+            core.samples += len(rows)
+        core.finish(rollout)
+        core.collector.wake(idle=~self.active)
+        self.active = None
+
+    def _chunks(self, rollout: StoredRollout, targets: Targets, rows: Array, weight: float) -> Iterator[Batch]:
+        """Bounded in memory, and padded to a power of two so that kernels see few shapes."""
+        for start in range(0, len(rows), self.core.chunk):
+            chunk = rows[start : start + self.core.chunk]
+            size = min(1 << (len(chunk) - 1).bit_length(), self.core.chunk)
+            weights = weight * (torch.arange(size, device=self.core.device) < len(chunk))
+            yield rollout.batch(targets, np.resize(chunk, size), weights)
+
+    def _gradient_variance(self, rollout: StoredRollout, targets: Targets) -> torch.Tensor:
+        """Of the update's gradient, summed over the parameters: that between the episodes, over their number."""
+        rows, copies = rollout.rows, self.core.store.copies
+        episodes = (self._chunks(rollout, targets, rows[rows % copies == copy], 1.0) for copy in range(copies))
+        gradients = torch.stack([self.core.descent.gradient(self.learner.loss, episode) for episode in episodes])
+        return gradients.var(0).sum() / copies
+
+    def state_dict(self) -> State:
+        return {"active": self.active}
+
+    def load_state_dict(self, state: State) -> None:
+        self.active = None if state["active"] is None else np.asarray(state["active"])

@@ -1,0 +1,88 @@
+"""Learning from replay: a fixed number of updates for each agent step, however many copies take the steps."""
+
+import math
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+
+from deeprl.experience.replay import Replay
+from deeprl.interfaces import Batch, ReplayLearner, State, Step
+from deeprl.ranges import Count, Fraction, Natural
+from deeprl.runtime import limits
+from deeprl.training.core import Core
+
+NORMALIZER_PERIOD = 32  # steps of each copy between looks at the new experience
+
+
+@dataclass(frozen=True)
+class ReplaySettings:
+    gamma: Fraction
+    n_step: Count
+    batch_size: Count
+    replay_capacity: Count
+    learning_starts: Natural
+    train_every: Count
+    gradient_steps: Count
+
+    def length(self, copies: int, bytes_per_step: int) -> int:
+        limits.check_fits("algo.replay_capacity", self.replay_capacity, bytes_per_step)
+        return max(math.ceil(self.replay_capacity / copies), self.n_step)
+
+    def describe(self, copies: int, bytes_per_step: int) -> str:
+        return (
+            f"replay of {self.replay_capacity:,} steps ({limits.size(self.replay_capacity * bytes_per_step)}); "
+            f"{self.gradient_steps} x batch {self.batch_size} every {self.train_every} steps, "
+            f"from step {self.learning_starts:,}"
+        )
+
+    def method(self, core: Core) -> "FromReplay":
+        return FromReplay(core, self)
+
+    def updates_by(self, step: int) -> int:
+        return max(0, step - self.learning_starts) // self.train_every * self.gradient_steps
+
+    def step_of(self, update: int) -> int:
+        return self.learning_starts + (update // self.gradient_steps + 1) * self.train_every
+
+
+class FromReplay:
+    active = None
+
+    def __init__(self, core: Core, settings: ReplaySettings) -> None:
+        self.core, self.settings, self.learner = core, settings, cast(ReplayLearner, core.learner)
+        self.replay = Replay(core.store, settings.n_step, settings.gamma, core.device)
+
+    def learn(self, step: Step) -> None:
+        core, settings = self.core, self.settings
+        period = min(NORMALIZER_PERIOD, core.store.length)
+        if core.store.time % period == 0:
+            core.normalizer.observe_rewards(core.store.time - period)
+            core.normalizer.observe_states(core.store.time - period)
+        # Each update happens "at" its own agent step, so schedules fall between the same updates for any copies.
+        while (owed := settings.updates_by(core.collector.steps) - core.descent.updates) and self.replay.drawable():
+            now = settings.step_of(core.descent.updates)
+            core.schedule(now)
+            same_targets = settings.updates_by(self.learner.targets_fixed_until(now) - 1) - core.descent.updates
+            self._update(max(1, min(owed, same_targets, core.chunk // settings.batch_size)))
+        if not owed:
+            core.schedule(core.collector.steps)
+
+    def _update(self, count: int) -> None:
+        """The targets of `count` updates are computed in one pass."""
+        core, size = self.core, self.settings.batch_size
+        transitions = self.replay.transitions(self.replay.uniform(count * size, core.generator), core.reward_scale)
+        with torch.no_grad():
+            returns, nothing = self.learner.targets(transitions).returns, torch.empty(0)
+        for start in range(0, count * size, size):
+            rows = slice(start, start + size)
+            observations = {name: part[rows] for name, part in transitions.observations.items()}
+            batch = Batch(observations, transitions.actions[rows], returns[rows], nothing, nothing)
+            core.descent.step(self.learner.loss, [batch])
+        core.samples += count * size
+
+    def state_dict(self) -> State:
+        return {}
+
+    def load_state_dict(self, state: State) -> None:
+        pass

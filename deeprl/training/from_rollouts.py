@@ -1,0 +1,69 @@
+"""Learning on-policy: collect a rollout, take epochs of minibatches from it, and drop it."""
+
+from dataclasses import dataclass
+
+import torch
+
+from deeprl.interfaces import State, Step
+from deeprl.ops.losses import explained_variance
+from deeprl.ranges import Count
+from deeprl.runtime import limits
+from deeprl.training.core import Core
+
+
+@dataclass(frozen=True)
+class RolloutSettings:
+    rollout_steps: Count
+    epochs: Count
+    batch_size: Count | None
+
+    def length(self, copies: int, bytes_per_step: int) -> int:
+        # A batch is whole stacks of frames as floats, and their activations.
+        batch_bytes = 32 * bytes_per_step
+        if self.batch_size is not None:
+            limits.check_fits("algo.batch_size", min(self.batch_size, self.rollout_steps * copies), batch_bytes)
+        each = bytes_per_step + (batch_bytes if self.batch_size is None else 64)
+        limits.check_fits("algo.rollout_steps", self.rollout_steps, copies * each)
+        return self.rollout_steps
+
+    def describe(self, copies: int, bytes_per_step: int) -> str:
+        size = min(self.batch_size or copies * self.rollout_steps, copies * self.rollout_steps)
+        return f"rollouts of {copies} x {self.rollout_steps} steps; {self.epochs} epoch(s) in batches of {size}"
+
+    def method(self, core: Core) -> "FromRollouts":
+        return FromRollouts(core, self)
+
+
+class FromRollouts:
+    active = None
+
+    def __init__(self, core: Core, settings: RolloutSettings) -> None:
+        self.core, self.settings = core, settings
+
+    def learn(self, step: Step) -> None:
+        core, settings = self.core, self.settings
+        if core.store.time - core.store.oldest < settings.rollout_steps:
+            return
+        rollout = core.rollout()
+        with torch.no_grad():
+            targets = core.learner.targets(rollout)
+        if rollout.values is not None:
+            core.gauges["value/explained_variance"] = explained_variance(rollout.values, targets.returns)
+        count = len(rollout.rows)
+        size = settings.batch_size or count
+        whole = [rollout.batch(targets, rollout.rows)] if size >= count else None
+        for _ in range(settings.epochs):
+            if whole:
+                core.descent.step(core.learner.loss, whole)
+                continue
+            order = torch.randperm(count, generator=core.generator).numpy()
+            for start in range(0, count, size):
+                core.descent.step(core.learner.loss, [rollout.batch(targets, order[start : start + size])])
+        core.samples += settings.epochs * count
+        core.finish(rollout)
+
+    def state_dict(self) -> State:
+        return {}
+
+    def load_state_dict(self, state: State) -> None:
+        pass

@@ -1,0 +1,86 @@
+"""What a run says: its plan, its progress, and its summary."""
+
+import contextlib
+import math
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+LINE_SECONDS = 10  # between plain lines at first; a long run's grow further apart
+
+
+def say(text: str) -> None:
+    with contextlib.suppress(OSError):  # a closed terminal or pipe must not cost the run
+        tqdm.write(text)
+        sys.stdout.flush()
+
+
+def table(rows: Mapping[str, str]) -> None:
+    say("\n".join(f"{name:<12} {text}" for name, text in rows.items()))
+
+
+def command(*words: str) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def resume_command(run_dir: Path, *settings: str) -> str:
+    program = ("python", sys.argv[0]) if Path(sys.argv[0]).name == "train.py" else ("deeprl", "train")
+    return command(*program, f"resume={run_dir}", *settings)
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+class Progress:
+    """A bar on a terminal, and plain lines elsewhere."""
+
+    def __init__(self, steps: int, minutes: float | None) -> None:
+        self.steps, self.budget = steps, 60 * (minutes or math.inf)
+        shape = "{percentage:3.0f}% |{bar}| {desc}"
+        self.bar = tqdm(total=1, bar_format=shape, file=sys.stdout, disable=None, leave=False, dynamic_ncols=True)
+        self.next_line = 0.0
+
+    def show(self, step: int, seconds: float, speed: float, score: float | None) -> None:
+        left = max(0, min((self.steps - step) / max(speed, 1e-9), self.budget - seconds))
+        text = (
+            f"step {step:,}  score {'-' if score is None else number(score)}  {speed:,.0f} steps/s  "
+            f"{tqdm.format_interval(seconds)} gone, {tqdm.format_interval(left)} left"
+        )
+        if not self.bar.disable:
+            self.bar.n = min(1, max(step / self.steps, seconds / self.budget))
+            self.bar.set_description_str(text)
+        elif seconds >= self.next_line:
+            self.next_line = seconds + min(6 * LINE_SECONDS, max(LINE_SECONDS, seconds / 20))
+            say(text)
+
+    def close(self) -> None:
+        self.bar.close()
+
+
+def summary(run_dir: Path, result: Mapping[str, Any], steps: int) -> None:
+    stopped_by = result["stopped_by"]
+    rows = {
+        "Stopped by": f"{stopped_by}, after {result['steps']:,} steps in {tqdm.format_interval(result['seconds'])} "
+        f"({result['steps_per_second']:,.0f} steps/s, {result['updates']:,} updates)"
+    }
+    if result["train_mean"] is not None:
+        rows["Training"] = f"{number(result['train_mean'])} over the last {min(20, result['episodes'])} episodes"
+    if result["eval_mean"] is not None:
+        capped = f"; eval.max_steps cut {result['eval_capped']} short" if result["eval_capped"] else ""
+        rows["Evaluation"] = (
+            f"{number(result['eval_mean'])} +- {number(result['eval_std'])} over {result['eval_episodes']} episodes{capped}"
+        )
+    rows["Folder"] = str(run_dir)
+    rows["Curves"] = command("tensorboard", "--logdir", str(run_dir))
+    rows["In Python"] = f"agent = deeprl.load({str(run_dir)!r})"
+    if stopped_by != "convergence":
+        rows["Continue"] = resume_command(run_dir, *([f"steps={2 * steps}"] if result["steps"] >= steps else []))
+    say("")
+    table(rows)
