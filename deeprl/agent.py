@@ -34,7 +34,11 @@ class Agent:
         """The greedy action or, with `sample`, one drawn as in training."""
         observations, single = self._encode(observation, mask)
         distribution = self.policy.distribution(observations)
-        chosen = distribution.sample(self.generator) if sample else distribution.mode()
+        if sample:
+            rows = len(observations[self.spaces.parts[0].name])
+            chosen = distribution.sample(torch.randn(rows, self.spaces.actions.noise, generator=self.generator))
+        else:
+            chosen = distribution.mode()
         actions = self.spaces.actions.decode(chosen.numpy())
         if not single:
             return actions

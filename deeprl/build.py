@@ -21,7 +21,7 @@ from deeprl.interfaces import Job, Learner, State
 from deeprl.networks.inputs import Inputs
 from deeprl.networks.torsos import Networks, Torso
 from deeprl.runtime import hardware, limits
-from deeprl.runtime.descent import Descent, DescentSettings
+from deeprl.runtime.descent import DescentSettings
 from deeprl.runtime.streams import Stream, derive, generator
 from deeprl.settings import HARDWARE, Section, Settings
 from deeprl.spaces import Spaces
@@ -37,7 +37,7 @@ RECIPES: dict[str, Callable[..., Recipe]] = {
     "rollouts": RolloutSettings,
     "episodes": EpisodeSettings,
 }
-CHUNK_BYTES = 2**24  # of float inputs in one pass through a network: more would fall out of the cache
+CHUNK_BYTES = int(__import__('os').environ.get('CH',2**24))  # of float inputs in one pass through a network: more would fall out of the cache
 MOST_CHUNK_ROWS = 2048
 
 
@@ -63,9 +63,6 @@ class DeepPlan:
         torch.default_generator.manual_seed(derive(self.settings.seed, Stream.NETWORK))
         inputs = Inputs(spaces, self.normalization.normalize_observations)
         learner: nn.Module = self.make_learner(Networks(spaces, inputs, self.make_network))
-        for layer in learner.modules():
-            if isinstance(layer, nn.Conv2d):
-                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         return learner.eval(), inputs
 
     def job(
@@ -94,17 +91,23 @@ class DeepPlan:
             if isinstance(torso, Torso):
                 torso.bf16 = chosen.precision == "bf16"
 
+        built_in = all(group["_target_"].startswith("deeprl.") for group in (settings.algo, settings.network))
+        capture = built_in if settings.capture == "auto" else settings.capture
+        capture = capture and chosen.device == "cpu" and chosen.precision == "fp32"
+
         floats = sum(torch.Size(shape).numel() for shape in inputs.shapes)
         chunk = max(1, min(MOST_CHUNK_ROWS, CHUNK_BYTES // (4 * floats)))
         chunk = 1 << chunk.bit_length() - 1
-        collector = Collector(journal, learner.policy, store, generator(seed, Stream.EXPLORATION), device)
+        collector = Collector(journal, learner.policy, store, generator(seed, Stream.EXPLORATION), device, capture)
         collector.begin(observations)
         core = Core(
             collector=collector,
             store=store,
             normalizer=Normalizer(inputs, store, self.normalization, chunk),
             learner=learner,
-            descent=Descent(model, self.descent, settings.steps),
+            descent_settings=self.descent,
+            total_steps=settings.steps,
+            capture=capture,
             generator=generator(seed, Stream.MINIBATCHES),
             device=device,
             chunk=chunk,

@@ -9,7 +9,7 @@ from deeprl.settings import HARDWARE, STOPPING_RULES, assign, flatten
 from deeprl.training.run_folder import RunFolder
 
 # None of these changes what is learned, except `steps` through the learning rate's annealing.
-MAY_CHANGE = (*STOPPING_RULES, *HARDWARE, "checkpoint_minutes", "eval", "env.workers", "env.timeout_seconds")
+MAY_CHANGE = (*STOPPING_RULES, *HARDWARE, "capture", "checkpoint_minutes", "eval", "env.workers", "env.timeout_seconds")
 NOT_OF_THE_RUN = ("run_dir", "resume")
 
 

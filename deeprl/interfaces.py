@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:  # environments and their worker processes run without torch
     from pathlib import Path
 
-    from torch import Generator, Tensor
+    from torch import Tensor
+    from torch.nn import Parameter
 
     from deeprl.spaces import Spaces
 
@@ -75,7 +76,7 @@ class Env(Protocol):
 
 class Distribution(Protocol):
     def mode(self) -> Tensor: ...
-    def sample(self, generator: Generator) -> Tensor: ...
+    def sample(self, noise: Tensor) -> Tensor: ...
 
 
 class Decision(NamedTuple):
@@ -89,8 +90,8 @@ class Decision(NamedTuple):
 class Policy(Protocol):
     """A `torch.nn.Module` that holds all of a trained agent, its normalisation included."""
 
-    def act(self, observations: Tensors, generator: Generator) -> Decision:
-        """Explore."""
+    def act(self, observations: Tensors, noise: Tensor) -> Decision:
+        """Explore, by standard normal numbers [B, Actions.noise]."""
 
     def distribution(self, observations: Tensors) -> Distribution: ...
     def value(self, observations: Tensors) -> Tensor: ...
@@ -178,8 +179,10 @@ class ReplayLearner(Learner, Protocol):
 
 
 class EpisodeLearner(Learner, Protocol):
-    def baseline_loss(self, batch: Batch) -> Loss:
-        """For the gradient steps of a policy's own critic."""
+    def baseline_parameters(self) -> list[Parameter]:
+        """Those of a critic that takes gradient steps of its own, if there is one."""
+
+    def baseline_loss(self, batch: Batch) -> Loss: ...
 
 
 # Jobs

@@ -55,6 +55,7 @@ class Settings:
     device: Annotated[str, pydantic.StringConstraints(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
     precision: Literal["auto", "fp32", "bf16"]
     threads: Count | Literal["auto"]
+    capture: bool | Literal["auto"]
     run_dir: str | None
     resume: str | None
     init_from: str | None

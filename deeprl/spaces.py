@@ -111,6 +111,11 @@ class Actions:
         """How many numbers a policy's head must give."""
         return sum(self.sizes) or len(self.low)
 
+    @cached_property
+    def noise(self) -> int:
+        """How many random numbers it takes to draw an action."""
+        return len(self.low) or len(self.sizes) * (max(self.sizes) + 1)
+
     def zeros(self, *rows: int) -> Array:
         shape = () if self.kind == "Discrete" else (math.prod(self.shape),)
         return np.zeros((*rows, *shape), np.float32 if self.kind == "Box" else np.int64)

@@ -1,6 +1,7 @@
 """Acting: the policy plays, the store fills, and the episodes' true scores are counted."""
 
 from time import perf_counter
+from typing import cast
 
 import numpy as np
 import torch
@@ -9,16 +10,19 @@ from torch import Tensor
 from deeprl.envs.journal import Journal
 from deeprl.errors import UserError, diverged
 from deeprl.experience.store import Store
-from deeprl.interfaces import Array, Episodes, Policy, State, Step
+from deeprl.interfaces import Array, Episodes, Policy, State, Step, Tensors
+from deeprl.runtime.capture import Captured
 from deeprl.runtime.transfer import to_device
 
 
 class Collector:
     def __init__(
-        self, journal: Journal, policy: Policy, store: Store, generator: torch.Generator, device: torch.device
+        self, journal: Journal, policy: Policy, store: Store, generator: torch.Generator, device: torch.device, capture: bool
     ) -> None:
         self.journal, self.policy, self.store, self.generator, self.device = journal, policy, store, generator, device
         self.copies = store.copies
+        self.decide = Captured(self._decide, cast(torch.nn.Module, policy), capture)
+        self.noise: Tensor | None = None  # drawn for the next step, and kept if the environment fails in it
         self.steps = 0
         self.returns, self.lengths = np.zeros(self.copies), np.zeros(self.copies, np.int64)  # of the running episodes
         self.has_values = False  # whether the policy gives them as it acts
@@ -30,24 +34,26 @@ class Collector:
 
     def step(self, active: Array | None = None) -> tuple[Step, Episodes | None]:
         """One step of the active copies. If the environment fails, all is left as it was before."""
-        started, noise = perf_counter(), self.generator.get_state()
-        with torch.inference_mode():
-            decision = self.policy.act(to_device(self.observations, self.device), self.generator)
-        actions = decision.actions.cpu().numpy().copy()  # kept for long: a view would keep its tensor too
+        started = perf_counter()
+        if self.noise is None:
+            self.noise = torch.randn(self.copies, self.journal.env.spaces.actions.noise, generator=self.generator)
+        decided = self.decide(to_device(self.observations, self.device) | {"noise": self.noise.to(self.device)})
+        decision = {name: tensor.numpy(force=True) for name, tensor in decided.items()}
+        actions = decision["actions"].copy()  # kept for long: a view would keep its tensor too
         if actions.dtype.kind == "f" and not np.isfinite(actions).all():
             raise diverged("an action", self.steps)
-        decided = perf_counter()
-        try:
-            step = self.journal.step(actions, active)
-        except Exception:
-            self.generator.set_state(noise)
-            raise
-        self.acting_seconds += decided - started
-        self.env_seconds += perf_counter() - decided
-        self.has_values = decision.values is not None
-        self.store.add(actions, step, _array(decision.log_probs), _array(decision.values))
-        self.observations = step.observations
+        acted = perf_counter()
+        step = self.journal.step(actions, active)
+        self.acting_seconds += acted - started
+        self.env_seconds += perf_counter() - acted
+        self.store.add(actions, step, decision.get("log_probs"), decision.get("values"))
+        self.observations, self.noise, self.has_values = step.observations, None, "values" in decision
         return step, self._count(step, active)
+
+    @torch.no_grad()
+    def _decide(self, inputs: Tensors) -> Tensors:
+        decision = self.policy.act(inputs, inputs["noise"])
+        return {name: tensor for name, tensor in decision._asdict().items() if tensor is not None}
 
     def _count(self, step: Step, active: Array | None) -> Episodes | None:
         self.steps += self.copies if active is None else int(active.sum())
@@ -91,6 +97,7 @@ class Collector:
             "returns": self.returns,
             "lengths": self.lengths,
             "generator": self.generator.get_state(),
+            "noise": self.noise,
             "journal": self.journal.state_dict(),
             "store": self.store.state_dict(),
         }
@@ -99,9 +106,6 @@ class Collector:
         self.steps = state["steps"]
         self.returns, self.lengths = np.asarray(state["returns"]), np.asarray(state["lengths"])
         self.generator.set_state(state["generator"])
+        self.noise = state["noise"]
         self.journal.load_state_dict(state["journal"])
         self.store.load_state_dict(state["store"])
-
-
-def _array(tensor: Tensor | None) -> Array | None:
-    return None if tensor is None else tensor.cpu().numpy()

@@ -58,6 +58,9 @@ class Reinforce(nn.Module):
         entropy = policy.entropy()
         return Loss(actor - self.settings.entropy_weight * entropy, {"loss/policy": actor, "policy/entropy": entropy})
 
+    def baseline_parameters(self) -> list[nn.Parameter]:
+        return [one for name, one in self.policy.named_parameters() if name.startswith("critic")]
+
     def baseline_loss(self, batch: Batch) -> Loss:
         values = self.policy.value(batch.observations)
         critic = value_loss(values, batch.returns)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from deeprl.errors import UserError
 from deeprl.interfaces import Decision, Tensors
@@ -46,10 +46,10 @@ class ActorCritic(nn.Module):
         values: Tensor = self.critic_head(torso(self.inputs(observations)))
         return values.squeeze(1)
 
-    def act(self, observations: Tensors, generator: Generator) -> Decision:
+    def act(self, observations: Tensors, noise: Tensor) -> Decision:
         """A critic with its own torso waits: it is faster on the whole rollout at once."""
         policy, values = self(observations) if self.critic == "shared" else (self.distribution(observations), None)
-        actions = policy.sample(generator)
+        actions = policy.sample(noise)
         return Decision(actions, policy.log_prob(actions), values)
 
     def _distribution(self, features: Tensor, observations: Tensors) -> Stochastic:

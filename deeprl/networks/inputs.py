@@ -14,7 +14,7 @@ CENTRED_GAIN = 8.0  # what is left without the background is faint
 
 
 class Image(nn.Module):
-    """Pixels in any layout to floats [B, C, H, W], channels last in memory, where convolutions are fastest."""
+    """Pixels in any layout to floats [B, C, H, W]. The frames of a stack become channels."""
 
     count: Tensor
     offset: Tensor
@@ -25,32 +25,27 @@ class Image(nn.Module):
         self.gain = part.scale * (CENTRED_GAIN if centre else 1.0)
         frame = part.shape[1:] if stack > 1 or len(part.shape) == 4 else part.shape
         self.channels_last = len(frame) == 3 and frame[2] < frame[0]
-        self.size = frame[:2] if self.channels_last else frame[-2:]
-        self.shape = (math.prod(part.shape) // math.prod(self.size), *self.size)
+        size = frame[:2] if self.channels_last else frame[-2:]
+        self.shape = (math.prod(part.shape) // math.prod(size), *size)
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
-        self.register_buffer("offset", torch.zeros(*self.size, self.shape[0]) if centre else None)
+        self.register_buffer("offset", torch.zeros(self.shape) if centre else None)
 
-    def interleave(self, pixels: Tensor) -> Tensor:
-        """[B, H, W, C] as floats. Stacking bytes and then converting is twice as fast as one strided copy."""
-        if self.channels_last:
-            pixels = pixels if pixels.dim() == 4 else torch.cat(pixels.unbind(1), -1)
-        else:
-            pixels = torch.stack(pixels.reshape(-1, *self.shape).unbind(1), -1)
-        return pixels.to(torch.float32, copy=True)
+    def floats(self, observations: Tensors) -> Tensor:
+        pixels = observations[self.name]
+        planes = pixels.movedim(-1, -3) if self.channels_last else pixels
+        return planes.reshape(-1, *self.shape).to(torch.float32, copy=True)
 
     def is_learning(self) -> bool:
         return self.centre and bool(self.count < CENTRING_FRAMES)
 
     def observe(self, observations: Tensors) -> None:
-        pixels = self.interleave(observations[self.name])
+        pixels = self.floats(observations)
         self.count += len(pixels)
         self.offset.lerp_(-self.gain * pixels.mean(0), len(pixels) / self.count)
 
     def forward(self, observations: Tensors) -> Tensor:
-        pixels = self.interleave(observations[self.name])
-        if self.centre:
-            return torch.add(self.offset, pixels, alpha=self.gain, out=pixels).permute(0, 3, 1, 2)
-        return pixels.mul_(self.gain).permute(0, 3, 1, 2)
+        pixels = self.floats(observations)
+        return torch.add(self.offset, pixels, alpha=self.gain, out=pixels) if self.centre else pixels.mul_(self.gain)
 
 
 class Vector(nn.Module):

@@ -1,7 +1,7 @@
 """The policy of a value learner: Q-values, and epsilon-greedy on them."""
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from deeprl.errors import UserError
 from deeprl.interfaces import Decision, Tensors
@@ -38,8 +38,8 @@ class QNetwork(nn.Module):
     def distribution(self, observations: Tensors) -> EpsilonGreedy:
         return EpsilonGreedy(self(observations), self.epsilon)
 
-    def act(self, observations: Tensors, generator: Generator) -> Decision:
-        return Decision(self.distribution(observations).sample(generator))
+    def act(self, observations: Tensors, noise: Tensor) -> Decision:
+        return Decision(self.distribution(observations).sample(noise))
 
     def value(self, observations: Tensors) -> Tensor:
         return self.forward(observations).amax(1)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from deeprl.errors import UserError
 from deeprl.networks.inputs import Inputs
+from deeprl.networks.layers import Convolution, Tanh, dense
 from deeprl.ranges import Count
 from deeprl.spaces import Spaces
 
@@ -39,27 +40,29 @@ class Network(nn.Sequential):
         if convolutions and len(shape) != 3:
             raise UserError("This network needs images, and the environment gives none. Use network=mlp.")
         for filters, size, stride in convolutions:
-            channels, *sides = shape
+            sides = list(shape[1:])
             left = [(side - size) // stride + 1 for side in sides]
             if min(left) >= 4:
-                self.append(nn.Conv2d(channels, filters, size, stride))
+                self.append(Convolution(shape, filters, size, stride))
             else:  # a small image keeps its resolution
                 left = sides
-                self.append(nn.Conv2d(channels, filters, 3, padding=1))
-            self.append(nn.ReLU(inplace=True))
+                self.append(Convolution(shape, filters, 3, 1, padding=1))
+            self.append(nn.ReLU(inplace=len(self) > 1))  # the first layer may return a view
             shape = (filters, *left)
         if len(shape) == 3:
             self.append(Flatten())
         width = math.prod(shape)
         for units in hidden:
-            self.append(nn.Linear(width, units))
+            self.append(dense(width, units))
             if layer_norm:
                 self.append(nn.LayerNorm(units))
-            self.append(nn.ReLU(inplace=True) if activation == "relu" else nn.Tanh())
+            self.append(nn.ReLU(inplace=True) if activation == "relu" else Tanh())
             width = units
         for layer in self:
             if init == "orthogonal" and isinstance(layer, nn.Linear | nn.Conv2d):
                 orthogonal(layer, math.sqrt(2))
+        for layer in list(self)[1:]:  # the first may read planes: see `Convolution`
+            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def orthogonal(layer: nn.Linear | nn.Conv2d, gain: float) -> nn.Linear | nn.Conv2d:
@@ -78,14 +81,14 @@ class Torso(nn.Module):
     def __init__(self, shapes: list[tuple[int, ...]], network: Callable[..., nn.Module]) -> None:
         super().__init__()
         self.bf16, mixed = False, len(shapes) > 1
-        self.branches = [_dense(*shape) if mixed and len(shape) == 1 else network(shape) for shape in shapes]
+        self.branches = [_joint(*shape) if mixed and len(shape) == 1 else network(shape) for shape in shapes]
         self.networks = nn.ModuleList(self.branches).eval()
         with torch.no_grad():
             outputs = [branch(torch.zeros(2, *shape)) for branch, shape in zip(self.branches, shapes, strict=True)]
         if any(output.dim() != 2 for output in outputs):
             raise UserError(f"A network must return [batch, features], not {list(outputs[0].shape)}.")
         width = sum(output.shape[1] for output in outputs)
-        self.joint = _dense(width) if mixed else None
+        self.joint = _joint(width) if mixed else None
         self.features: int = JOINT_UNITS if mixed else width
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
@@ -99,7 +102,7 @@ class Torso(nn.Module):
         return features[0] if self.joint is None else self.joint(torch.cat(features, 1))
 
 
-def _dense(width: int) -> nn.Module:
+def _joint(width: int) -> nn.Module:
     return nn.Sequential(nn.Linear(width, JOINT_UNITS), nn.ReLU())
 
 

@@ -1,20 +1,21 @@
 """Distributions over actions, for a batch of states.
 
-Unlike `torch.distributions` they validate nothing, which is most of the cost on a small network. Noise comes
-from a CPU generator on every device, so that a checkpoint can move between them.
+Unlike `torch.distributions` they validate nothing, which is most of the cost on a small network. And `sample` is
+given its randomness, as standard normal numbers [B, Actions.noise]. So a policy is a pure function that can be
+captured, and one CPU generator serves on every device.
 """
 
 import math
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
 ILLEGAL = -1e9  # finite, so that 0 * ILLEGAL is 0 in an entropy or an expectation
 
 
 def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
     """Logits or Q-values in which an illegal action can win nothing."""
-    return scores if mask is None else torch.where(mask, scores, ILLEGAL)
+    return scores if mask is None else scores.masked_fill(~mask, ILLEGAL)
 
 
 def of_action(scores: Tensor, actions: Tensor) -> Tensor:
@@ -29,10 +30,10 @@ class Categorical:
     def mode(self) -> Tensor:
         return self.log_probs.argmax(-1)
 
-    def sample(self, generator: Generator) -> Tensor:
+    def sample(self, noise: Tensor) -> Tensor:
         """The first of exponential clocks to ring, each running at the rate of its probability."""
-        clocks = torch.empty(self.log_probs.shape).exponential_(generator=generator)
-        return (self.log_probs.exp() / clocks.to(self.log_probs.device)).argmax(-1)
+        minus_clocks = torch.special.log_ndtr(noise[..., : self.log_probs.shape[-1]])
+        return (self.log_probs.exp() / minus_clocks).argmin(-1)
 
     def log_prob(self, actions: Tensor) -> Tensor:
         return of_action(self.log_probs, actions)
@@ -51,15 +52,15 @@ class MultiCategorical:
         self.sizes, widest = sizes, max(sizes)
         if min(sizes) < widest:
             pad = torch.nn.functional.pad
-            choices = logits.split(list(sizes), -1)
-            logits = torch.cat([pad(one, (0, widest - one.shape[-1]), value=ILLEGAL) for one in choices], -1)
+            choices = zip(logits.split(list(sizes), -1), sizes, strict=True)
+            logits = torch.cat([pad(one, (0, widest - size), value=ILLEGAL) for one, size in choices], -1)
         self.choices = Categorical(logits.unflatten(-1, (len(sizes), widest)))
 
     def mode(self) -> Tensor:
         return self.choices.mode()
 
-    def sample(self, generator: Generator) -> Tensor:
-        return self.choices.sample(generator)
+    def sample(self, noise: Tensor) -> Tensor:
+        return self.choices.sample(noise.unflatten(-1, (len(self.sizes), -1)))
 
     def log_prob(self, actions: Tensor) -> Tensor:
         return self.choices.log_prob(actions).sum(-1)
@@ -81,18 +82,15 @@ class Gaussian:
     def mode(self) -> Tensor:
         return self.mean
 
-    def sample(self, generator: Generator) -> Tensor:
-        noise = torch.randn(self.mean.shape, generator=generator).to(self.mean.device)
+    def sample(self, noise: Tensor) -> Tensor:
         return torch.addcmul(self.mean, noise, self.log_std.exp())
 
     def log_prob(self, actions: Tensor) -> Tensor:
         z = (actions - self.mean) / self.log_std.exp()
-        constant = actions.shape[-1] * math.log(2 * math.pi) / 2
-        return torch.sub(-constant - self.log_std.sum(-1), (z * z).sum(-1), alpha=0.5)
+        return (-0.5 * z * z - (self.log_std + math.log(2 * math.pi) / 2)).sum(-1)
 
     def entropy(self) -> Tensor:
-        constant = self.mean.shape[-1] * math.log(2 * math.pi * math.e) / 2
-        return (self.log_std.sum(-1) + constant).expand(self.mean.shape[:-1])
+        return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(-1).expand_as(self.mean[..., 0])
 
 
 class EpsilonGreedy:
@@ -104,11 +102,10 @@ class EpsilonGreedy:
     def mode(self) -> Tensor:
         return self.q_values.argmax(-1)
 
-    def sample(self, generator: Generator) -> Tensor:
-        rows, actions = self.q_values.shape
-        noise = torch.rand(rows, 1 + actions, generator=generator).to(self.q_values.device)
-        good_enough = torch.where(noise[:, :1] < self.epsilon, ILLEGAL / 2, self.q_values.amax(-1, True))
-        return torch.where(self.q_values >= good_enough, noise[:, 1:], -1.0).argmax(-1)
+    def sample(self, noise: Tensor) -> Tensor:
+        explores = torch.special.ndtr(noise[:, :1]) < self.epsilon
+        good_enough = self.q_values.amax(-1, True).masked_fill(explores, ILLEGAL / 2)
+        return noise[:, 1:].masked_fill(self.q_values < good_enough, ILLEGAL).argmax(-1)
 
     def probabilities(self) -> Tensor:
         legal, best = self.q_values > ILLEGAL / 2, self.q_values == self.q_values.amax(-1, True)

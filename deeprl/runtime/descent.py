@@ -1,19 +1,18 @@
 """The gradient step of every learner: backward, accumulate, clip, update."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from deeprl.interfaces import Batch, Loss, State, Tensors
+from deeprl.interfaces import Batch, State, Tensors
 from deeprl.ops.schedules import halving, linear
 from deeprl.ranges import Count, NonNegative, Positive
 from deeprl.runtime import optimizers
-
-Objective = Callable[[Batch], Loss]
+from deeprl.runtime.gradient import Gradient, Objective
 
 
 @dataclass(frozen=True)
@@ -28,15 +27,23 @@ class DescentSettings:
 
 
 class Descent:
-    def __init__(self, model: nn.Module, settings: DescentSettings, total_steps: int) -> None:
+    """Minimises one objective over some parameters of a model. No parameter may belong to two."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        parameters: Tensors,
+        model: nn.Module,
+        settings: DescentSettings,
+        total_steps: int,
+        capture: bool,
+    ) -> None:
         self.settings, self.total_steps, self.lr = settings, total_steps, settings.lr
         self.rule = getattr(optimizers, settings.optimizer)
-        self.modules = [vars(module) for module in model.eval().modules()]
-        self.parameters = {name: one for name, one in model.named_parameters() if one.requires_grad}
-        self.memory = {
-            name: [torch.zeros_like(one), torch.zeros_like(one), torch.zeros((), device=one.device)]
-            for name, one in self.parameters.items()
-        }
+        self.gradient = Gradient(objective, parameters, model, capture)
+        blocks = self.gradient.blocks
+        means, squares = ([torch.zeros_like(block) for block in blocks] for _ in range(2))
+        self.memory = optimizers.Memory(means, squares, blocks[0].new_zeros(()))
         self.updates = 0
         self.recent: deque[Tensors] = deque(maxlen=16)  # metrics wait on the device until they are logged
 
@@ -47,60 +54,49 @@ class Descent:
         elif settings.lr_schedule == "halving":
             self.lr = halving(step, settings.lr, settings.lr_end, settings.lr_half_life)
 
-    def step(self, objective: Objective, batches: Iterable[Batch], lr_factor: float = 1.0) -> Loss:
-        """One update, on the summed gradients of the batches. Returns the last one's loss."""
-        loss = self._backward(objective, batches)
-        used = [(one, one.grad, *self.memory[name]) for name, one in self.parameters.items() if one.grad is not None]
-        slots = optimizers.Slots(*map(list, zip(*used, strict=True)))
-        with torch.no_grad():
-            divisor = None
-            if self.settings.max_grad_norm is not None:
-                norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(slots.gradients)))
-                loss.metrics["optimizer/gradient_norm"] = norm
-                divisor = (norm / self.settings.max_grad_norm).clamp_(min=1)
-            self.rule(slots, self.lr * lr_factor, self.settings.optimizer_epsilon, divisor)
+    def step(self, batches: Iterable[Batch]) -> Tensor | None:
+        """One update, on the summed gradients of the batches. Returns the last one's `Loss.errors`."""
+        gradients, metrics = self.accumulate(batches)
+        if (limit := self.settings.max_grad_norm) is not None:
+            metrics["optimizer/gradient_norm"] = norm = _norm(gradients)
+            if not norm.is_cpu:
+                torch._foreach_mul_(gradients, (limit / norm).clamp_(max=1))
+            elif (length := norm.item()) > limit:  # only a CPU tells a value for free
+                torch._foreach_mul_(gradients, limit / length)
+        self.rule(self.gradient.blocks, gradients, self.memory, self.lr, self.settings.optimizer_epsilon)
         self.updates += 1
-        self.recent.append(loss.metrics)
-        return loss
+        self.recent.append(metrics)
+        return metrics.pop("errors", None)
 
-    def gradient(self, objective: Objective, batches: Iterable[Batch]) -> Tensor:
-        """The gradient as one vector, without a step."""
-        self._backward(objective, batches)
-        return torch.cat([one.grad.flatten() for one in self.parameters.values() if one.grad is not None])
-
-    def _backward(self, objective: Objective, batches: Iterable[Batch]) -> Loss:
-        for parameter in self.parameters.values():
-            parameter.grad = None
-        self._set_training(True)
-        try:
-            for batch in batches:
-                loss = objective(batch)
-                if loss.rows.shape != batch.actions.shape[:1]:
-                    raise ValueError(f"a loss has one number for each row, not the shape {tuple(loss.rows.shape)}")
-                (loss.rows.mean() if batch.weights is None else loss.rows @ batch.weights).backward()
-        finally:
-            self._set_training(False)
-        return loss
-
-    def _set_training(self, training: bool) -> None:
-        """Dropout and batch normalisation train inside a loss, and nowhere else. `Module.train` is 30 times slower."""
-        for module in self.modules:
-            module["training"] = training
+    def accumulate(self, batches: Iterable[Batch]) -> tuple[list[Tensor], Tensors]:
+        """The summed gradients, and the first batch's metrics."""
+        remaining = iter(batches)
+        total, metrics = self.gradient(next(remaining))
+        for batch in remaining:
+            torch._foreach_add_(total, self.gradient(batch)[0])
+        return total, metrics
 
     def metrics(self) -> dict[str, float]:
         """Means over the last few updates."""
-        by_tag: dict[str, list[Tensor]] = {}
-        while self.recent:
-            for tag, values in self.recent.popleft().items():
-                by_tag.setdefault(tag, []).append(values.detach().flatten())
-        return {tag: torch.cat(values).float().mean().item() for tag, values in by_tag.items()} | {
-            "optimizer/lr": self.lr
-        }
+        recent = [self.recent.popleft() for _ in range(len(self.recent))]
+        joined = {tag: torch.cat([one[tag].flatten() for one in recent]) for tag in (recent[0] if recent else ())}
+        return {tag: values.float().mean().item() for tag, values in joined.items()} | {"optimizer/lr": self.lr}
 
     def state_dict(self) -> State:
-        return {"updates": self.updates, "lr": self.lr, "memory": self.memory}
+        means, squares, count = self.memory
+        by_name = self.gradient.by_name
+        return {"updates": self.updates, "lr": self.lr, "count": count, "means": by_name(means), "squares": by_name(squares)}
 
     def load_state_dict(self, state: State) -> None:
         self.updates, self.lr = state["updates"], state["lr"]
-        for name, tensors in self.memory.items():
-            torch._foreach_copy_(tensors, [saved.to(tensors[0].device) for saved in state["memory"][name]])
+        self.memory.count.copy_(state["count"])
+        for kind in ("means", "squares"):
+            for name, view in self.gradient.by_name(getattr(self.memory, kind)).items():
+                view.copy_(state[kind][name])
+
+
+def _norm(blocks: list[Tensor]) -> Tensor:
+    squared = blocks[0] @ blocks[0]
+    for block in blocks[1:]:
+        squared += block @ block
+    return squared.sqrt_()

@@ -1,12 +1,12 @@
 """The device, precision and threads of a run. They decide how it executes, never what it computes."""
 
 import contextlib
+import ctypes
 import platform
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 
 from deeprl.errors import UserError
@@ -64,11 +64,17 @@ def _available(device: str) -> bool:
 def borrowed_torch() -> Iterator[None]:
     """A run sets torch's threads and the global generators. Its caller gets them back as they were."""
     threads = torch.get_num_threads()
-    # glibc hands large blocks straight back to the system, and each batch would fault its pages in again.
-    # Freeing one block raises that threshold to its size, and 32 MiB is the most that it accepts.
-    np.empty(2**25 - 2**16, np.uint8)
+    _keep_freed_memory()
     try:
         with own_globals(), torch.enable_grad():
             yield
     finally:
         torch.set_num_threads(threads)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large freed blocks back to the system, and faulting them in again costs as much as a convolution."""
+    if platform.libc_ver()[0] == "glibc":
+        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3  # as malloc.h numbers them
+        libc.mallopt(trim_threshold, 2**29)
+        libc.mallopt(mmap_threshold, 2**25)  # the most that it accepts

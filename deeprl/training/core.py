@@ -1,7 +1,8 @@
 """The parts that every deep learner trains with, and the protocol of the three ways to use them."""
 
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Protocol, SupportsFloat, cast
 
 import torch
 
@@ -9,8 +10,9 @@ from deeprl.experience.collector import Collector
 from deeprl.experience.normalizer import Normalizer
 from deeprl.experience.rollout import StoredRollout
 from deeprl.experience.store import Store
-from deeprl.interfaces import Array, Learner, Stateful, Step
-from deeprl.runtime.descent import Descent
+from deeprl.interfaces import Array, Learner, Stateful, Step, Tensors
+from deeprl.runtime.descent import Descent, DescentSettings
+from deeprl.runtime.gradient import Objective
 
 
 @dataclass
@@ -19,15 +21,33 @@ class Core:
     store: Store
     normalizer: Normalizer
     learner: Learner
-    descent: Descent
+    descent_settings: DescentSettings
+    total_steps: int
+    capture: bool
     generator: torch.Generator  # draws the minibatches
     device: torch.device
     chunk: int  # the most rows to send through a network at once, where there is a choice
+    descents: list[Descent] = field(default_factory=list)  # the first is the learner's main one
     samples: int = 0  # rows that have gone through a gradient
-    gauges: dict[str, float | torch.Tensor] = field(default_factory=dict)  # latest values, by TensorBoard tag
+    gauges: dict[str, SupportsFloat] = field(default_factory=dict)  # latest values, by TensorBoard tag
+
+    @property
+    def model(self) -> torch.nn.Module:
+        return cast(torch.nn.Module, self.learner)
+
+    def descent(self, objective: Objective, over: Collection[torch.Tensor] = (), lr: float | None = None) -> Descent:
+        """Over these parameters or else all that no other descent has, at this rate or else the usual one."""
+        taken = {one for descent in self.descents for one in descent.gradient.parameters.values()}
+        wanted = set(over) or {one for one in self.model.parameters() if one.requires_grad} - taken
+        parameters: Tensors = {name: one for name, one in self.model.named_parameters() if one in wanted}
+        settings = replace(self.descent_settings, lr=lr or self.descent_settings.lr)
+        descent = Descent(objective, parameters, self.model, settings, self.total_steps, self.capture)
+        self.descents.insert(len(self.descents) if over else 0, descent)
+        return descent
 
     def schedule(self, step: int) -> None:
-        self.descent.schedule(step)
+        for descent in self.descents:
+            descent.schedule(step)
         self.gauges.update(self.learner.schedule(step))
 
     @property
@@ -39,14 +59,13 @@ class Core:
         rollout = StoredRollout(self.store, self.device, self.chunk, self.collector.has_values, once)
         self.normalizer.observe_rewards(self.store.oldest, rollout.rows)
         rollout.rewards /= self.reward_scale
-        self.descent.schedule(self.collector.steps - len(rollout.rows))  # so the last update's rate is not 0
+        self.schedule(self.collector.steps - len(rollout.rows))  # its first step, so the last update's rate is not 0
         return rollout
 
     def finish(self, rollout: StoredRollout) -> None:
         """Only now do its states move the normalisation: the policy that learned was the one that acted."""
         self.normalizer.observe_states(self.store.oldest, rollout.rows)
         self.store.forget(before=self.store.time)
-        self.gauges.update(self.learner.schedule(self.collector.steps))
 
 
 class Method(Stateful, Protocol):

@@ -20,10 +20,10 @@ class DeepJob:
     def __init__(self, core: Core, method: Method, evaluator: Evaluator, lines: dict[str, str]) -> None:
         self.core, self.method, self.evaluator, self.lines = core, method, evaluator, lines
         self.collector, self.archive = core.collector, core.store
-        self.model = cast(torch.nn.Module, core.learner)
+        self.model = core.model
         self.parts: dict[str, Stateful] = {
             "learner": cast(Stateful, self.model),
-            "descent": core.descent,
+            **{f"descent{index}": descent for index, descent in enumerate(core.descents)},
             "collector": core.collector,
             "normalizer": core.normalizer,
             "method": method,
@@ -37,7 +37,7 @@ class DeepJob:
 
     @property
     def updates(self) -> int:
-        return self.core.descent.updates
+        return self.core.descents[0].updates
 
     @property
     def samples(self) -> int:
@@ -69,7 +69,9 @@ class DeepJob:
 
     def metrics(self) -> dict[str, float]:
         collector, now = self.collector, perf_counter()
-        metrics = self.core.descent.metrics() | {tag: float(value) for tag, value in self.core.gauges.items()}
+        metrics = {tag: float(value) for tag, value in self.core.gauges.items()}
+        for descent in reversed(self.core.descents):  # the main one's tags win
+            metrics |= descent.metrics()
         for tag, value in metrics.items():
             if tag.startswith("loss/") and not abs(value) < float("inf"):
                 self.intact = False

@@ -61,14 +61,15 @@ class Evaluator:
         result.reports = mean_reports(reports)
         return result
 
-    def _act(self, env: Env, policy: Policy, observations: Arrays, noise: torch.Generator) -> np.ndarray:
+    def _act(self, env: Env, policy: Policy, observations: Arrays, generator: torch.Generator) -> np.ndarray:
+        noise = torch.randn(2, env.copies, env.spaces.actions.noise, generator=generator).to(self.device)
         with torch.inference_mode():
             tensors = to_device(observations, self.device)
             distribution = policy.distribution(tensors)
-            actions = distribution.sample(noise) if self.settings.sample else distribution.mode()
+            actions = distribution.sample(noise[0]) if self.settings.sample else distribution.mode()
             if self.settings.epsilon and env.spaces.actions.kind == "Discrete":
                 chosen = torch.nn.functional.one_hot(actions, env.spaces.actions.outputs).float()
-                actions = EpsilonGreedy(masked(chosen, tensors.get(MASK)), self.settings.epsilon).sample(noise)
+                actions = EpsilonGreedy(masked(chosen, tensors.get(MASK)), self.settings.epsilon).sample(noise[1])
         return actions.cpu().numpy()
 
 

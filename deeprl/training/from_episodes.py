@@ -1,5 +1,6 @@
 """Learning from whole episodes. Each copy owes one for each update, or short episodes would count more."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
@@ -35,6 +36,9 @@ class EpisodeSettings:
 class FromEpisodes:
     def __init__(self, core: Core, settings: EpisodeSettings) -> None:
         self.core, self.settings, self.learner = core, settings, cast(EpisodeLearner, core.learner)
+        critic = self.learner.baseline_parameters()
+        self.baseline = core.descent(self.learner.baseline_loss, critic, settings.baseline_lr) if critic else None
+        self.descent = core.descent(self.learner.loss)
         self.active: Array | None = None
 
     def learn(self, step: Step) -> None:
@@ -49,12 +53,13 @@ class FromEpisodes:
         if settings.log_gradient_variance and copies > 1:
             core.gauges["policy/gradient_variance"] = self._gradient_variance(rollout, targets)
         # The sum over each episode's steps, and the mean over episodes.
-        core.descent.step(self.learner.loss, self._chunks(rollout, targets, rows, 1 / copies))
+        self.descent.step(self._chunks(rollout, targets, rows, 1 / copies))
         core.samples += len(rows)
-        for _ in range(settings.baseline_steps if rollout.values is not None else 0):
-            chunks = self._chunks(rollout, targets, rows, 1 / len(rows))
-            core.descent.step(self.learner.baseline_loss, chunks, settings.baseline_lr / core.descent.settings.lr)
-            core.samples += len(rows)
+        if self.baseline is not None:
+            chunks = functools.partial(self._chunks, rollout, targets, rows, 1 / len(rows))
+            for _ in range(settings.baseline_steps):
+                self.baseline.step(chunks())
+            core.samples += settings.baseline_steps * len(rows)
         core.finish(rollout)
         core.collector.wake(idle=~self.active)
         self.active = None
@@ -71,7 +76,7 @@ class FromEpisodes:
         """Of the update's gradient, summed over the parameters: that between the episodes, over their number."""
         rows, copies = rollout.rows, self.core.store.copies
         episodes = (self._chunks(rollout, targets, rows[rows % copies == copy], 1.0) for copy in range(copies))
-        gradients = torch.stack([self.core.descent.gradient(self.learner.loss, episode) for episode in episodes])
+        gradients = torch.stack([torch.cat(self.descent.accumulate(episode)[0]) for episode in episodes])
         return gradients.var(0).sum() / copies
 
     def state_dict(self) -> State:

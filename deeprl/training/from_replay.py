@@ -52,6 +52,7 @@ class FromReplay:
     def __init__(self, core: Core, settings: ReplaySettings) -> None:
         self.core, self.settings, self.learner = core, settings, cast(ReplayLearner, core.learner)
         self.replay = Replay(core.store, settings.n_step, settings.gamma, core.device)
+        self.descent = core.descent(self.learner.loss)
 
     def learn(self, step: Step) -> None:
         core, settings = self.core, self.settings
@@ -60,10 +61,10 @@ class FromReplay:
             core.normalizer.observe_rewards(core.store.time - period)
             core.normalizer.observe_states(core.store.time - period)
         # Each update happens "at" its own agent step, so schedules fall between the same updates for any copies.
-        while (owed := settings.updates_by(core.collector.steps) - core.descent.updates) and self.replay.drawable():
-            now = settings.step_of(core.descent.updates)
+        while (owed := settings.updates_by(core.collector.steps) - self.descent.updates) and self.replay.drawable():
+            now = settings.step_of(self.descent.updates)
             core.schedule(now)
-            same_targets = settings.updates_by(self.learner.targets_fixed_until(now) - 1) - core.descent.updates
+            same_targets = settings.updates_by(self.learner.targets_fixed_until(now) - 1) - self.descent.updates
             self._update(max(1, min(owed, same_targets, core.chunk // settings.batch_size)))
         if not owed:
             core.schedule(core.collector.steps)
@@ -78,7 +79,7 @@ class FromReplay:
             rows = slice(start, start + size)
             observations = {name: part[rows] for name, part in transitions.observations.items()}
             batch = Batch(observations, transitions.actions[rows], returns[rows], nothing, nothing)
-            core.descent.step(self.learner.loss, [batch])
+            self.descent.step([batch])
         core.samples += count * size
 
     def state_dict(self) -> State:

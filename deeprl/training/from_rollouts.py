@@ -34,11 +34,23 @@ class RolloutSettings:
         return FromRollouts(core, self)
 
 
+@dataclass
+class _ExplainedVariance:
+    """Computed only if it is logged."""
+
+    values: torch.Tensor
+    returns: torch.Tensor
+
+    def __float__(self) -> float:
+        return explained_variance(self.values, self.returns).item()
+
+
 class FromRollouts:
     active = None
 
     def __init__(self, core: Core, settings: RolloutSettings) -> None:
         self.core, self.settings = core, settings
+        self.descent = core.descent(core.learner.loss)
 
     def learn(self, step: Step) -> None:
         core, settings = self.core, self.settings
@@ -48,17 +60,17 @@ class FromRollouts:
         with torch.no_grad():
             targets = core.learner.targets(rollout)
         if rollout.values is not None:
-            core.gauges["value/explained_variance"] = explained_variance(rollout.values, targets.returns)
+            core.gauges["value/explained_variance"] = _ExplainedVariance(rollout.values, targets.returns)
         count = len(rollout.rows)
         size = settings.batch_size or count
         whole = [rollout.batch(targets, rollout.rows)] if size >= count else None
         for _ in range(settings.epochs):
             if whole:
-                core.descent.step(core.learner.loss, whole)
+                self.descent.step(whole)
                 continue
             order = torch.randperm(count, generator=core.generator).numpy()
             for start in range(0, count, size):
-                core.descent.step(core.learner.loss, [rollout.batch(targets, order[start : start + size])])
+                self.descent.step([rollout.batch(targets, order[start : start + size])])
         core.samples += settings.epochs * count
         core.finish(rollout)
 

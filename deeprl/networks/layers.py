@@ -1,0 +1,71 @@
+"""torch's convolution and dense layer, with the same weights and results, by faster routes on a CPU in fp32.
+
+Each route was measured on the Atari networks (docs/performance.md). Anywhere else these are the plain layers.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+LARGE_MATRIX = 500_000  # weights
+_MINUS_ONE = torch.tensor(-1.0)
+
+
+def _on_cpu_in_fp32(inputs: Tensor) -> bool:
+    return inputs.is_cpu and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
+
+
+class Convolution(nn.Conv2d):
+    def __init__(self, shape: tuple[int, ...], filters: int, size: int, stride: int, padding: int = 0) -> None:
+        """For inputs of this shape (C, H, W)."""
+        super().__init__(shape[0], filters, size, stride, padding)
+        self.in_quads = stride == 4 and size % 4 == shape[2] % 4 == padding == 0
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if self.in_quads and maps.is_contiguous() and _on_cpu_in_fp32(maps):
+            return self._by_quads(maps)
+        return super().forward(maps.contiguous(memory_format=torch.channels_last))
+
+    def _by_quads(self, planes: Tensor) -> Tensor:
+        """The fast kernels want channels last, and interleaving a stack of frames costs a third of this layer.
+
+        Four neighbouring pixels already lie side by side. So they play the channels, and the frames a depth axis.
+        """
+        volume, kernel = (one.unflatten(3, (-1, 4)).permute(0, 4, 1, 2, 3) for one in (planes, self.weight))
+        return functional.conv3d(volume, kernel, self.bias, (1, self.stride[0], 1)).squeeze(2)
+
+
+class LargeDense(nn.Linear):
+    def forward(self, rows: Tensor) -> Tensor:
+        """BLAS repacks its right-hand matrix on every call, so the large one goes on the left."""
+        if not _on_cpu_in_fp32(rows):
+            return super().forward(rows)
+        return torch.addmm(self.bias[:, None], self.weight, rows.T.contiguous()).T.contiguous()
+
+
+def dense(width: int, units: int) -> nn.Linear:
+    return (LargeDense if width * units >= LARGE_MATRIX else nn.Linear)(width, units)
+
+
+class Tanh(nn.Module):
+    """As 2 * sigmoid(2 * x) - 1 on a CPU, where torch's own tanh takes longer than a small layer's product."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if not _on_cpu_in_fp32(rows) or rows.numel() < 4096:
+            return rows.tanh()
+        outputs: Tensor = _TanhBySigmoid.apply(rows)
+        return outputs
+
+
+class _TanhBySigmoid(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor) -> Tensor:
+        outputs = torch.add(rows, rows).sigmoid_()
+        context.save_for_backward(torch.add(_MINUS_ONE, outputs, alpha=2, out=outputs))
+        return outputs
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        return torch.ops.aten.tanh_backward(*gradients, *context.saved_tensors)
