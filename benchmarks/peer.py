@@ -10,7 +10,6 @@ import time
 import ale_py
 import gymnasium
 import psutil
-import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
@@ -36,15 +35,11 @@ class Stopwatch(BaseCallback):
 def main(library: str, work: dict, seconds: float) -> None:
     gymnasium.register_envs(ale_py)
     arguments = work["peer"]
-    if threads := arguments.pop("threads", None):
-        torch.set_num_threads(threads)
     copies, policy = arguments.pop("n_envs"), "MlpPolicy"
     if "NoFrameskip" in work["env"]:
         env, policy = VecFrameStack(make_atari_env(work["env"], copies, seed=0), 4), "CnnPolicy"
     else:
         env = make_vec_env(work["env"], copies, seed=0)
-    if isinstance(env.observation_space, gymnasium.spaces.Dict):
-        policy = "MultiInputPolicy"
     if arguments.pop("normalize", False):
         env = VecNormalize(env)
     if arguments.pop("rmsprop_tf_like", False):

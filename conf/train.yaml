@@ -1,9 +1,9 @@
 defaults:
   - _self_
-  - algo: dqn
+  # Each layer lies over those before it, and the command line over all. A tuned file also chooses the network.
   - optional env: Breakout
-  # Layered over the learner's defaults and under the command line. A tuned file also chooses the network.
   - family: ${deeprl.family:${env}}
+  - algo: dqn
   - tuned: ${deeprl.tuned:${algo},${deeprl.family:${env}}}
 
 seed: 0  # one integer decides the whole run
@@ -17,7 +17,10 @@ capture: auto  # replay recorded tensor operations, on a CPU in fp32; auto for b
 run_dir: null  # by default runs/<algo>-<env>-<time>-<unique>; a folder that holds this same run continues it
 resume: null  # a run folder to continue, with its own settings
 init_from: null  # a run folder whose last agent gives the first weights
+data: null  # a CSV file of recorded episodes, for algo=mc_prediction
 checkpoint_minutes: 5  # time between checkpoints
+
+network: {}
 
 env:
   name: ${hydra:runtime.choices.env}  # what env= chose

@@ -18,6 +18,7 @@ from deeprl.training.run_folder import Run
 
 if TYPE_CHECKING:
     from deeprl.agent import Agent
+    from deeprl.tabular.tables import TabularAgent
 
 
 def train(*overrides: str, **settings: Any) -> Run:
@@ -42,7 +43,7 @@ def train(*overrides: str, **settings: Any) -> Run:
     return run
 
 
-def load(run: str | os.PathLike[str] | Run, best: bool = False) -> Agent:
+def load(run: str | os.PathLike[str] | Run, best: bool = False) -> Agent | TabularAgent:
     """The run's last agent, or the one that scored best in evaluation. It acts on the CPU."""
     from deeprl import launch
 

@@ -2,10 +2,10 @@
 
 import contextlib
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
-import pydantic
 import torch
 from torch import nn
 
@@ -19,7 +19,7 @@ from deeprl.experience.normalizer import Normalizer, NormalizerSettings
 from deeprl.experience.store import Store
 from deeprl.interfaces import Job, Learner, State
 from deeprl.networks.inputs import Inputs
-from deeprl.networks.torsos import Networks, Torso
+from deeprl.networks.torsos import Network, Networks, Torso
 from deeprl.runtime import hardware, limits
 from deeprl.runtime.descent import DescentSettings
 from deeprl.runtime.streams import Stream, derive, generator
@@ -37,7 +37,7 @@ RECIPES: dict[str, Callable[..., Recipe]] = {
     "rollouts": RolloutSettings,
     "episodes": EpisodeSettings,
 }
-CHUNK_BYTES = int(__import__('os').environ.get('CH',2**24))  # of float inputs in one pass through a network: more would fall out of the cache
+CHUNK_BYTES = 2**24  # of float inputs in one pass through a network: more would fall out of the cache
 MOST_CHUNK_ROWS = 2048
 
 
@@ -50,12 +50,16 @@ class DeepPlan:
         network = Section("network.", settings.network, read=("name", "_target_"))
         if settings.algo["job"] not in RECIPES:
             raise unknown("algo.job", settings.algo["job"], RECIPES)
+        if settings.data is not None:
+            raise UserError(f"data= is for algo=mc_prediction, not {settings.algo['name']}.")
         self.recipe = algo.bind(RECIPES[settings.algo["job"]])()
         self.descent = algo.bind(DescentSettings)()
         self.normalization = algo.bind(NormalizerSettings)()
         self.make_learner = algo.bind(user_code.find(settings.algo["_target_"]), skip=1)
         self.make_network = network.bind(user_code.find(settings.network["_target_"]), skip=1)
         algo.refuse_the_rest()
+        # The user's own class takes what it wants of the built-in network's settings.
+        network.drop(inspect.signature(Network).parameters)
         network.refuse_the_rest()
         self.settings = dataclasses.replace(settings, algo=algo.checked, network=network.checked)
 
@@ -123,7 +127,7 @@ class DeepPlan:
         ), chosen
 
     def agent(self, state: State) -> Agent:
-        spaces = pydantic.TypeAdapter(Spaces).validate_python(state["spaces"])
+        spaces = Spaces.from_saved(state["spaces"])
         model, inputs = self._learner(spaces)
         learner = cast(Learner, model.requires_grad_(False))
         _load_policy(learner, state, "The saved agent")

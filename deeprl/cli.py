@@ -49,5 +49,6 @@ def _list_algos(_: argparse.Namespace) -> None:
     from deeprl import config
 
     for name in config.options("algo"):
-        headline = (config.CONF / "algo" / f"{name}.yaml").read_text(encoding="utf-8").splitlines()[0]
+        lines = (config.CONF / "algo" / f"{name}.yaml").read_text(encoding="utf-8").splitlines()
+        headline = next(line for line in lines if "@package" not in line)
         print(f"{name:<18} {headline.removeprefix('# ')}")

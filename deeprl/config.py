@@ -22,7 +22,8 @@ _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
 GROUPS = ("algo", "network", "env")
 KWARGS = "env.kwargs"
-PATHS = ("run_dir", "resume", "init_from", "data")
+TEXTS = ("run_dir", "resume", "init_from", "data", "algo.policy", "env.kwargs.map")  # never parsed
+TABULAR = {path.stem for path in CONF.glob("algo/*.yaml") if "job: tabular." in path.read_text(encoding="utf-8")}
 # Where a learner has no file in conf/tuned for a family, it takes the next one's.
 KIN = {"pixels": "atari", "discrete": "classic", "mujoco": "classic"}
 
@@ -70,7 +71,7 @@ def rewrite(argument: str, folders: Iterable[Path] = (), sweep: bool = False) ->
         return f"+{name}={value}"
     if value in ("None", "none", "null") and not (value == "none" and "." in name):  # algo.baseline=none is a word
         return f"++{name}=null"
-    if name in PATHS and not (sweep and name != "run_dir"):
+    if name in TEXTS and not (sweep and name != "run_dir"):
         is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
         value = quoted(value[1:-1] if is_quoted else value)
     return f"++{name}={value}"
@@ -92,8 +93,9 @@ def _family(env: str, kwargs: Mapping[str, Any]) -> str:
 
 
 def _tuned(algo: str, family: str) -> str:
-    files = [f"{algo}_{one}" for one in (family, KIN.get(family))]
+    files = [f"{algo}-{one}" for one in (family, KIN.get(family))]
     fallback = "images" if family in ("atari", "pixels") else "vectors"
+    fallback = "none" if algo in TABULAR else fallback
     return next((name for name in files if (CONF / "tuned" / f"{name}.yaml").exists()), fallback)
 
 

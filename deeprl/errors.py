@@ -11,7 +11,7 @@ class UserError(Exception):
 def unknown(kind: str, typed: str, known: Iterable[str], otherwise: str = "", prefix: str = "") -> UserError:
     """The refusal of a mistyped name, with the nearest real one."""
     by_lower = {name.lower(): prefix + name for name in known}
-    nearest = difflib.get_close_matches(typed.lower(), by_lower, n=1, cutoff=0.7)
+    nearest = difflib.get_close_matches(typed.lower(), by_lower, n=1, cutoff=0.66)
     if nearest:
         cure = f"Did you mean {by_lower[nearest[0]]}?"
     else:

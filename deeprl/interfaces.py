@@ -204,6 +204,7 @@ class Evaluation:
     lengths: list[int]
     capped: int = 0  # how many episodes `eval.max_steps` cut short
     reports: dict[str, float] = field(default_factory=dict)  # means of the numbers in the last `info`
+    meaning: str = ""  # of a score that is no mean over episodes: it is then the one entry of `returns`
 
     @property
     def mean(self) -> float:
@@ -226,6 +227,7 @@ class Job(Stateful, Protocol):
     """What the one loop runs. The loop adds stopping rules, progress, logs and checkpoints."""
 
     has_episodes: bool
+    logs_each_advance: bool  # for a job that would be over before time-based logging drew its curves
 
     @property
     def steps(self) -> int: ...

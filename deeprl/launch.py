@@ -2,14 +2,14 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import signal
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deeprl import continuing
-from deeprl.agent import Agent
 from deeprl.build import DeepPlan
 from deeprl.errors import UserError
 from deeprl.interfaces import State
@@ -19,12 +19,20 @@ from deeprl.training import checkpoints, terminal
 from deeprl.training.loop import Loop, stopping_rule
 from deeprl.training.run_folder import Run, RunFolder, new_path
 
+if TYPE_CHECKING:
+    from deeprl.agent import Agent
+    from deeprl.tabular.plan import TabularPlan
+    from deeprl.tabular.tables import TabularAgent
+
 
 def train(settings: Settings, more_minutes: bool) -> tuple[Run, signal.Signals | None]:
     """The run, and the signal that stopped it if one did. `more_minutes`: `minutes` counts from now."""
-    plan = DeepPlan(settings)
+    plan = _plan(settings)
     settings = plan.settings
-    folder = RunFolder(settings.run_dir or new_path(settings.algo["name"], settings.env.name))
+    folder = RunFolder(
+        settings.run_dir
+        or new_path(settings.algo["name"], Path(settings.data).stem if settings.data else settings.env.name)
+    )
     config = _as_saved(settings)
     with folder.owned(), borrowed_torch(), contextlib.ExitStack() as stack:
         before = folder.config() if folder.holds_a_run() else {}
@@ -49,6 +57,14 @@ def train(settings: Settings, more_minutes: bool) -> tuple[Run, signal.Signals |
             terminal.say("The device, precision or threads differ from before: the run goes on, but not bit for bit.")
         folder.write_config(config)
         return Run(folder.path, loop.run(hardware.facts())), loop.stop.signal
+
+
+def _plan(settings: Settings) -> "DeepPlan | TabularPlan":
+    if not str(settings.algo.get("job")).startswith("tabular."):
+        return DeepPlan(settings)
+    from deeprl.tabular.plan import TabularPlan  # with numba, SciPy and matplotlib, which take a second to import
+
+    return TabularPlan(settings, functools.partial(load, best=False))
 
 
 def _as_saved(settings: Settings) -> dict[str, Any]:
@@ -80,7 +96,7 @@ def _saved(run_dir: str | Path, best: bool) -> State:
     return state
 
 
-def load(run_dir: str | Path, best: bool) -> Agent:
+def load(run_dir: str | Path, best: bool) -> "Agent | TabularAgent":
     state = _saved(run_dir, best)
     with borrowed_torch():
-        return DeepPlan(check(Settings, state["settings"])).agent(state["agent"])
+        return _plan(check(Settings, state["settings"])).agent(state["agent"])

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -59,6 +59,7 @@ class Settings:
     run_dir: str | None
     resume: str | None
     init_from: str | None
+    data: str | None
     checkpoint_minutes: Positive
 
 
@@ -92,9 +93,14 @@ class Section:
                 self.checked[name] = parameter.default
         return functools.partial(constructor, **arguments)
 
+    def drop(self, names: Iterable[str]) -> None:
+        """Those of these that no part has taken."""
+        for name in set(names) - self.read:
+            self.checked.pop(name, None)
+
     def refuse_the_rest(self) -> None:
         """What no part has taken is a typo."""
-        for name in self.values.keys() - self.read:
+        for name in sorted(self.checked.keys() - self.read, key=str):
             raise unknown("setting", str(name), self.read, prefix=self.prefix)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -168,9 +169,11 @@ class Spaces:
     masked: bool = False  # observations carry a `MASK`
     stack: int = 1  # above 1, each part's first axis holds the latest frames, with zeros before an episode
 
-    @property
-    def has_images(self) -> bool:
-        return any(part.kind == "image" for part in self.parts)
+    @staticmethod
+    def from_saved(saved: Mapping[str, Any]) -> Spaces:
+        """The inverse of `dataclasses.asdict`."""
+        parts, actions = tuple(Part(**part) for part in saved["parts"]), Actions(**saved["actions"])
+        return Spaces(**{**saved, "parts": parts, "actions": actions})
 
     def zeros(self, *rows: int) -> Arrays:
         arrays = {part.name: np.zeros((*rows, *part.shape), part.dtype) for part in self.parts}

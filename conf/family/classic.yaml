@@ -1,4 +1,4 @@
 # @package _global_
 # Gymnasium's classic control and toy text.
 steps: 200_000
-eval: {every: 20_000, max_steps: 2000}
+eval: {episodes: 32, every: 50_000, max_steps: 2000}

@@ -55,7 +55,26 @@ class Journal:
         copies = np.flatnonzero(chosen).tolist()
         return self.env.reset({copy: self.seed_of(copy, int(generations[copy])) for copy in copies})
 
-    def replay(self) -> Arrays | None:
+    def restart(self) -> Arrays:
+        """Reset every copy with a new seed."""
+        self.generations += 1
+        return self.start()
+
+    def restore(self, expected: Arrays) -> tuple[Arrays, str | None]:
+        """After `load_state_dict`. If the copies cannot be put back as they were, start new episodes and say why."""
+        try:
+            replayed = self._replay()
+            if replayed is None:
+                reason = "an episode was too long to record" if self.record else "env.exact_resume is off"
+            elif all(np.array_equal(replayed[name], expected[name]) for name in replayed):
+                return replayed, None
+            else:
+                reason = "the same seeds and actions led to other observations"
+        except Exception as error:  # a simulator that took another course may reject the recorded actions
+            reason = f"playing the recorded actions raised {error!r}"
+        return self.restart(), f"The environments start new episodes, as {reason}. Everything else is restored."
+
+    def _replay(self) -> Arrays | None:
         """Play the record again, each copy joining when it was seeded. None if the record is not whole."""
         first = int(self.seeded_at.min())
         if self.time - first > len(self.entries):

@@ -8,6 +8,7 @@ from typing import Any
 
 import ale_py
 import gymnasium
+import pydantic
 from gymnasium.envs.registration import EnvSpec
 
 from deeprl import user_code
@@ -17,6 +18,9 @@ from deeprl.spaces import parts_of
 FUNCTION = "python:"  # then the dotted name of a function that makes the environment
 EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 ATARI_NAME = re.compile(r"(?P<ale>ale/)?(?P<game>.+?)(noframeskip|deterministic)?(-v(?P<version>[045]))?")
+
+gymnasium.register("deeprl/GridWorld-v0", "deeprl.envs.grid_world:GridWorld")
+gymnasium.register("deeprl/Bandit-v0", "deeprl.envs.bandit:Bandit")
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,11 @@ class Maker:
             extras = [extra for module, extra in EXTRAS.items() if self.module.startswith(module)]
             cure = f"pip install {shlex.quote(f'gymnasium[{extras[0]}]')}" if extras else str(error)
             raise UserError(f"{self.name} needs a package that is not installed: {cure}") from None
+        except pydantic.ValidationError as error:
+            if not self.module.startswith("deeprl."):
+                raise
+            problem = error.errors()[0]
+            raise UserError(f"env.kwargs.{problem['loc'][0]}={problem['input']}: {problem['msg']}.") from None
         except TypeError as error:
             rejected = [name for name in kwargs if f"unexpected keyword argument '{name}'" in str(error)]
             if not rejected:
@@ -87,7 +96,7 @@ def resolve(typed: str) -> Game | Maker:
         if atari and atari["game"] == _plain(game):
             sticky = 0.25 if atari["version"] in ("0", "5") or (atari["ale"] and not atari["version"]) else 0.0
             return Game(f"ALE/{game}" if _find_spec(game) else game, rom, sticky)
-    known = [*games(), *(spec.id if "-v" in name else spec.id.split("-v")[0] for spec in registered())]
+    known = [*games(), *(spec.id if "-v" in name else spec.name for spec in registered())]
     raise unknown("environment", name, known, "`deeprl envs` lists them; your own is env=module:Id-v0.")
 
 
@@ -100,8 +109,11 @@ def _find_spec(name: str) -> EnvSpec | None:
     if exact := [spec for spec in specs if spec.id == name]:
         return exact[0]
     stem, version = re.fullmatch(r"(.*?)(?:-v(\d+))?", _plain(name), re.DOTALL).groups()  # type: ignore[union-attr]
-    versions = {spec.version or 0: spec for spec in specs if _plain(re.sub(r"-v\d+$", "", spec.id)) == stem}
-    if not versions:
+    for wanted in stem, f"deeprl/{stem}":  # ours give way to the user's own of the same name
+        versions = {spec.version or 0: spec for spec in specs if _plain(re.sub(r"-v\d+$", "", spec.id)) == wanted}
+        if versions:
+            break
+    else:
         return None
     newest = versions[max(versions)]
     if version is None:

@@ -86,7 +86,7 @@ class Vector:
 
     def step(self, actions: Array, active: Array | None = None) -> Step:
         decoded = self.spaces.actions.decode(actions)
-        by_copy = dict(enumerate(decoded.tolist() if self.spaces.actions.kind == "Discrete" else decoded))
+        by_copy = dict(enumerate(decoded))
         if active is not None:
             by_copy = {index: action for index, action in by_copy.items() if active[index]}
         outcomes: dict[int, Outcome] = self.host.call("step", by_copy)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from deeprl.envs.journal import Journal
-from deeprl.errors import UserError, diverged
+from deeprl.errors import diverged
 from deeprl.experience.store import Store
 from deeprl.interfaces import Array, Episodes, Policy, State, Step, Tensors
 from deeprl.runtime.capture import Captured
@@ -17,7 +17,13 @@ from deeprl.runtime.transfer import to_device
 
 class Collector:
     def __init__(
-        self, journal: Journal, policy: Policy, store: Store, generator: torch.Generator, device: torch.device, capture: bool
+        self,
+        journal: Journal,
+        policy: Policy,
+        store: Store,
+        generator: torch.Generator,
+        device: torch.device,
+        capture: bool,
     ) -> None:
         self.journal, self.policy, self.store, self.generator, self.device = journal, policy, store, generator, device
         self.copies = store.copies
@@ -71,25 +77,12 @@ class Collector:
         self.store.begin(self.observations, idle)
 
     def restore_envs(self) -> str | None:
-        """After `load_state_dict`. If they cannot be put back as they were, start new episodes and say why."""
-        self.observations = self.store.latest()
-        try:
-            replayed = self.journal.replay()
-            if replayed is None:
-                reason = "an episode was too long to record" if self.journal.record else "env.exact_resume is off"
-            elif all(np.array_equal(replayed[name], self.observations[name]) for name in replayed):
-                return None
-            else:
-                reason = "the same seeds and actions led to other observations"
-        except UserError:
-            raise
-        except Exception as error:  # a simulator that took another course may reject the recorded actions
-            reason = f"playing the recorded actions raised {error!r}"
-        self.journal.generations += 1
-        self.observations = self.journal.start()
-        self.store.cut(self.observations)
-        self.returns[:] = self.lengths[:] = 0
-        return f"The environments start new episodes, as {reason}. Everything else is restored."
+        """After `load_state_dict`. Returns a note if the running episodes had to be cut off."""
+        self.observations, note = self.journal.restore(self.store.latest())
+        if note:
+            self.store.cut(self.observations)
+            self.returns[:] = self.lengths[:] = 0
+        return note
 
     def state_dict(self) -> State:
         return {

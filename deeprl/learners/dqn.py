@@ -49,7 +49,7 @@ class DQN(nn.Module):
         settings = self.settings
         if step // settings.target_period > self.target_copies:
             self.target_copies.fill_(step // settings.target_period)
-            self.target.load_state_dict(self.policy.state_dict())
+            self.target.copy_from(self.policy)
         epsilon = linear(step, settings.epsilon_start, settings.epsilon_end, settings.epsilon_steps)
         self.policy.epsilon.fill_(epsilon)
         return {"policy/epsilon": epsilon}

@@ -43,3 +43,8 @@ class QNetwork(nn.Module):
 
     def value(self, observations: Tensors) -> Tensor:
         return self.forward(observations).amax(1)
+
+    @torch.no_grad()
+    def copy_from(self, other: "QNetwork") -> None:
+        """Weights and buffers, in place."""
+        torch._foreach_copy_([*self.parameters(), *self.buffers()], [*other.parameters(), *other.buffers()])

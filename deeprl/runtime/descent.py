@@ -85,7 +85,13 @@ class Descent:
     def state_dict(self) -> State:
         means, squares, count = self.memory
         by_name = self.gradient.by_name
-        return {"updates": self.updates, "lr": self.lr, "count": count, "means": by_name(means), "squares": by_name(squares)}
+        return {
+            "updates": self.updates,
+            "lr": self.lr,
+            "count": count,
+            "means": by_name(means),
+            "squares": by_name(squares),
+        }
 
     def load_state_dict(self, state: State) -> None:
         self.updates, self.lr = state["updates"], state["lr"]

@@ -41,5 +41,7 @@ def rmsprop(
     torch._foreach_addcmul_(parameters, gradients, variances, -lr)
 
 
-def centred_rmsprop(parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: float, epsilon: float) -> None:
+def centred_rmsprop(
+    parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: float, epsilon: float
+) -> None:
     rmsprop(parameters, gradients, memory, lr, epsilon, centred=True)

@@ -15,7 +15,7 @@ from deeprl.training.evaluation import Evaluator
 
 
 class DeepJob:
-    finished, has_episodes = False, True
+    finished, has_episodes, logs_each_advance = False, True, False
 
     def __init__(self, core: Core, method: Method, evaluator: Evaluator, lines: dict[str, str]) -> None:
         self.core, self.method, self.evaluator, self.lines = core, method, evaluator, lines

@@ -88,7 +88,7 @@ class Loop:
             while True:
                 rule = stopping_rule(settings, job.steps, self.seconds, scores.count, score)
                 if rule or job.finished or self.stop():
-                    return rule or ("convergence" if job.finished else "signal")
+                    return "convergence" if job.finished else rule or "signal"
                 next_evaluation = (job.steps // every + 1) * every if every else settings.steps
                 episodes = job.advance(min(next_evaluation, settings.steps))
                 self.seconds = seconds = monotonic() - origin
@@ -103,7 +103,8 @@ class Loop:
                     shown = (job.steps, seconds)
                     progress.show(job.steps, seconds, speed, score)
                     scores.write()
-                if seconds - self.logged[1] >= min(10, max(0.25, seconds / 60)):  # dense at first, sparse later
+                dense = job.logs_each_advance and 1000 * (job.steps - self.logged[0]) >= job.steps
+                if dense or seconds - self.logged[1] >= min(10, max(0.25, seconds / 60)):  # sparser as a run goes on
                     self._log()
                 if seconds - self.saved[1] >= 60 * settings.checkpoint_minutes:
                     self._save()
@@ -135,9 +136,11 @@ class Loop:
         evaluation = self.job.evaluate(self.stop)
         if evaluation is None:
             return None
-        metrics = {"eval/return": evaluation.mean, "eval/length": statistics.fmean(evaluation.lengths)}
+        metrics = {"eval/return": evaluation.mean}
+        if evaluation.lengths:
+            metrics |= {"eval/length": statistics.fmean(evaluation.lengths), "eval/capped_episodes": evaluation.capped}
         metrics |= {f"eval_info/{name}": mean for name, mean in evaluation.reports.items()}
-        self.dashboard.scalars(self.job.steps, metrics | {"eval/capped_episodes": evaluation.capped})
+        self.dashboard.scalars(self.job.steps, metrics)
         if self.best is None or evaluation.mean >= self.best:
             self.best = evaluation.mean
             self.checkpoints.save_best(self._agent() | {"score": self.best})
@@ -159,7 +162,8 @@ class Loop:
             "train_mean": self.scores.mean,
             "eval_mean": evaluation and evaluation.mean,
             "eval_std": evaluation and statistics.pstdev(evaluation.returns),
-            "eval_episodes": evaluation and len(evaluation.returns),
+            "eval_episodes": evaluation and len(evaluation.lengths),
+            "eval_meaning": evaluation and (evaluation.meaning or "the mean return"),
             "eval_capped": evaluation and evaluation.capped,
             "eval_info": evaluation and evaluation.reports,
             "best_eval_mean": self.best,

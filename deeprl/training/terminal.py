@@ -72,7 +72,9 @@ def summary(run_dir: Path, result: Mapping[str, Any], steps: int) -> None:
     }
     if result["train_mean"] is not None:
         rows["Training"] = f"{number(result['train_mean'])} over the last {min(20, result['episodes'])} episodes"
-    if result["eval_mean"] is not None:
+    if result["eval_episodes"] == 0:
+        rows["Score"] = f"{result['eval_mean']:.6g}, {result['eval_meaning']}"
+    elif result["eval_mean"] is not None:
         capped = f"; eval.max_steps cut {result['eval_capped']} short" if result["eval_capped"] else ""
         rows["Evaluation"] = (
             f"{number(result['eval_mean'])} +- {number(result['eval_std'])} over {result['eval_episodes']} episodes{capped}"

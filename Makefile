@@ -1,0 +1,30 @@
+PYTHON ?= python3
+ARGS ?= algo=dqn env=Breakout minutes=3
+BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: train test lint bench
+
+train: .venv/core-installed
+	$(BIN)/python train.py $(ARGS)
+
+test: lint
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/dev-installed
+	$(BIN)/python benchmarks/speed.py $(BENCH)
+
+.venv/core-installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	@echo > $@
+
+.venv/dev-installed: .venv/core-installed
+	$(PIP) --editable ".[dev]"
+	@echo > $@

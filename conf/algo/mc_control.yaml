@@ -1,0 +1,11 @@
+# @package _global_
+# A good policy from whole episodes' returns.
+defaults: [_episodes, _exploration, _self_, override /env: GridWorld]
+steps: 3_000_000
+algo:
+  name: mc_control
+  job: tabular.mc_control
+  method: exploring_starts  # needs a model; or epsilon_soft, or off_policy with importance sampling
+  visits: first
+  importance: weighted  # off_policy's estimator: weighted or ordinary
+  max_episode_steps: 200

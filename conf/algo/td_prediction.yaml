@@ -1,0 +1,7 @@
+# @package _global_
+# The values of a given policy, by TD(0).
+defaults: [_episodes, _given, _self_, override /env: GridWorld]
+algo:
+  name: td_prediction
+  job: tabular.td_prediction
+  lr_power: 0.65

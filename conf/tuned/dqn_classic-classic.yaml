@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [dqn-classic, _self_]

@@ -1,0 +1,1 @@
+"""The exact methods: dynamic programming, Monte Carlo, temporal differences and bandits."""

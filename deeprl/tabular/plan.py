@@ -1,0 +1,131 @@
+"""Wiring for the tabular methods: settings in, a job or an agent out."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from deeprl.envs.bandit import Bandit
+from deeprl.envs.source import Source
+from deeprl.errors import UserError
+from deeprl.interfaces import Job, State
+from deeprl.ranges import Count, Fraction, Positive
+from deeprl.runtime.hardware import Hardware
+from deeprl.settings import Section, Settings
+from deeprl.spaces import Spaces
+from deeprl.tabular import options, policies, rules, task
+from deeprl.tabular.job import Solver, TabularJob
+from deeprl.tabular.planning import Planning
+from deeprl.tabular.recorded import Recorded
+from deeprl.tabular.sampling import Sampling
+from deeprl.tabular.states import States
+from deeprl.tabular.tables import Tables, TabularAgent
+from deeprl.tabular.testbed import Testbed
+from deeprl.tabular.truth import Truth
+
+
+def _planning(gamma: Fraction, tolerance: Positive) -> None:
+    """It has no `Rule`."""
+
+
+def _episodes(max_episode_steps: Count) -> None:
+    """What the methods that play episodes have beside their `Rule`."""
+
+
+RULES: dict[str, Callable[..., rules.Rule | None]] = {
+    "policy_evaluation": _planning,
+    "policy_iteration": _planning,
+    "value_iteration": _planning,
+    "mc_prediction": options.mc_prediction,
+    "td_prediction": options.td_prediction,
+    "mc_control": options.mc_control,
+    "td_control": options.td_control,
+    "bandit": options.bandit,
+}
+PREDICTION = ("policy_evaluation", "mc_prediction", "td_prediction")
+SHOWN = ("gamma", "policy", "method", "visits", "lr", "exploration")
+
+
+class TabularPlan:
+    """`load` gives the agent of a run folder, for `algo.policy=RUN`."""
+
+    def __init__(self, settings: Settings, load: Callable[[str], Any]) -> None:
+        self.source, self.load, self.kind = Source(settings.env), load, settings.algo["job"].removeprefix("tabular.")
+        algo = Section("algo.", settings.algo, read=("name", "job"))
+        self.rule = algo.bind(RULES[self.kind])()
+        self.given = algo.bind(options.Given)() if self.kind in PREDICTION else None
+        if self.rule is not None and self.kind != "bandit":
+            algo.bind(_episodes)
+        algo.refuse_the_rest()
+        if settings.network or settings.device not in ("auto", "cpu"):
+            raise UserError(f"algo={settings.algo['name']} keeps a table on the CPU, so it takes no network or device.")
+        if settings.data is not None and self.kind != "mc_prediction":
+            raise UserError(f"data= is for algo=mc_prediction, not {settings.algo['name']}.")
+        self.settings = dataclasses.replace(settings, algo=algo.checked)
+
+    def job(
+        self, before: Mapping[str, Any], start_from: State | None, stack: contextlib.ExitStack
+    ) -> tuple[Job, Hardware]:
+        algo, closing = self.settings.algo, stack.enter_context(contextlib.ExitStack())
+        chosen = ", ".join(f"{name} {value}" for name, value in algo.items() if name in SHOWN and value is not None)
+        solver, line = self._solver(closing)
+        if start_from is not None:
+            _start_from(solver, start_from)
+        lines = {"Learner": f"{algo['name']}: {chosen}", "Data" if self.settings.data else "Environment": line}
+        return TabularJob(solver, lines, closing.close), Hardware("cpu", "fp32", 1)
+
+    def _solver(self, closing: contextlib.ExitStack) -> tuple[Solver, str]:
+        settings, algo, rule = self.settings, self.settings.algo, self.rule
+        decimal = options.DECIMAL_MARKS[self.given.decimal] if self.given else None
+        if rule is not None and settings.data is not None:
+            recorded = Recorded(settings.data, decimal, rule, algo["initial_value"])
+            return recorded, f"{settings.data}: {recorded.describe()}"
+        if rule is not None and self.kind == "bandit":
+            with self.source.single() as env:
+                if not isinstance(bandit := env.unwrapped, Bandit):
+                    raise UserError(f"algo=bandit runs on env=Bandit. For {settings.env.name}, use algo=q_learning.")
+            testbed = Testbed(bandit, settings.env.num_envs, rule, algo["initial_value"], settings.seed)
+            return testbed, f"{settings.env.num_envs:,} bandits of {bandit.arms} arms; a step is one pull on each"
+        known = task.inspect(self.source)
+        policy = policies.given(self.given.policy, known, self.load, decimal) if self.given else None
+        truth = (
+            Truth(known.model, known.states, algo["gamma"], policy, everywhere=rule is None) if known.model else None
+        )
+        if rule is not None:
+            sampling = Sampling(known, self.source, settings, rule, policy, truth)
+            closing.callback(sampling.world.close)
+            return sampling, known.describe()
+        if truth is None:
+            raise UserError(
+                f"algo={algo['name']} needs a model of {known.name}, but {known.no_model}. Use algo=q_learning."
+            )
+        return Planning(known, truth, self.kind == "policy_iteration", algo["tolerance"]), known.describe()
+
+    def agent(self, state: State) -> TabularAgent:
+        tables = Tables(**{name: None if one is None else one.numpy() for name, one in state["tables"].items()})
+        make_env = self.source.single if self.settings.data is None else None
+        if "spaces" not in state:
+            return TabularAgent(tables, state["states"], state["actions"], make_env)
+        spaces = Spaces.from_saved(state["spaces"])
+        return TabularAgent(
+            tables, States(spaces), spaces.actions.decode(np.arange(spaces.actions.outputs)).tolist(), make_env
+        )
+
+
+def _start_from(solver: Solver, agent: State) -> None:
+    """The other run's tables replace the initial values."""
+    saved = {name: one.numpy() for name, one in agent.get("tables", {}).items() if one is not None}
+    if (
+        isinstance(solver, Recorded)
+        or any(agent.get(name) != names for name, names in solver.names().items())
+        or not saved
+    ):
+        raise UserError("init_from needs a tabular run with the same states and actions, and does not go with data=.")
+    if isinstance(solver, Planning):
+        solver.values = saved["values"][solver.model.observed]
+    elif isinstance(solver, Sampling | Testbed):
+        solver.learner.v[:] = saved["values"]
+        if "q" in saved:
+            np.copyto(solver.learner.q, saved["q"], where=np.isfinite(saved["q"]))

@@ -1,0 +1,78 @@
+import gymnasium
+import numpy as np
+import psutil
+import pytest
+import toys
+from gymnasium import spaces
+from helpers import advance, assert_same_run, job_of, quick
+
+from deeprl import UserError
+from deeprl.envs import journal
+from deeprl.spaces import Actions
+
+
+def test_no_row_leads_into_the_next_episode_though_the_environment_reuses_its_array():
+    with job_of("algo=dqn", "env=toys:Counter-v0", "env.num_envs=1") as job:
+        advance(job, 4)
+        store, steps = job.core.store, np.arange(4)
+        assert store.observations(steps)["observation"].ravel().tolist() == [1, 2, 101, 102]
+        assert store.next_observations(steps)["observation"].ravel().tolist() == [2, 3, 102, 103]
+
+
+def test_terminated_and_truncated_at_once_is_terminated():
+    with job_of("algo=dqn", "env=toys:Masked-v0", "env.kwargs.limit=2", "env.num_envs=1") as job:
+        advance(job, 2)
+        assert job.core.store.terminated[1, 0]
+        assert not job.core.store.finals
+
+
+def test_neighbouring_seeds_share_no_environment():
+    firsts = []
+    for seed in 0, 1:
+        with job_of("algo=dqn", "env=toys:Walk-v0", f"seed={seed}") as job:
+            firsts += job.collector.observations["observation"].ravel().tolist()
+    assert len(set(firsts)) == len(firsts) > 2
+
+
+def test_one_object_for_all_copies_is_refused(train):
+    env = toys.Toy()
+    with pytest.raises(UserError, match=r"env=lambda: MyEnv\(\)"):
+        train(algo="dqn", env=lambda: env)
+    with pytest.raises(UserError, match="a function that makes"):
+        train(algo="dqn", env=env)
+
+
+def test_actions_are_translated():
+    assert Actions.of(spaces.Discrete(3, start=-1)).decode(np.arange(3)).tolist() == [-1, 0, 1]
+    box = Actions.of(spaces.Box(np.float32([0, -np.inf, 5]), np.float32([10, np.inf, np.inf])))
+    assert box.decode(np.float32([[0, 0, 0], [0.5, 70, -3], [-4, -70, 3]])).tolist() == [
+        [5, 0, 5],
+        [7.5, 70, 5],
+        [0, -70, 8],
+    ]
+
+
+def test_masks_are_read_as_gymnasium_writes_them():
+    assert Actions.of(spaces.MultiBinary(3)).encode_mask([0, 1, 2]).tolist() == [1, 0, 0, 1, 1, 1]
+    multi = Actions.of(spaces.MultiDiscrete([2, 3]))
+    assert multi.encode_mask((np.array([0, 1]), np.array([1, 0, 1]))).tolist() == [0, 1, 1, 0, 1]
+    assert not multi.allows_one(multi.encode_mask([1, 1, 0, 0, 0]))
+
+
+def test_workers_give_the_same_run_with_an_id_that_only_this_process_registered(train):
+    class Local(toys.Walk):
+        observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+    gymnasium.register("Local-v0", Local)
+    settings = {"algo": "ppo", "env": "Local-v0", "steps": 600, "env.num_envs": 3, **quick("ppo")}
+    assert_same_run(train(**settings).dir, train("env.workers=2", **settings).dir)
+    assert not [child for child in psutil.Process().children() if "spawn_main" in " ".join(child.cmdline())]
+
+
+def test_the_journal_stays_short(monkeypatch):
+    monkeypatch.setattr(journal, "RESEED_STEPS", 20)
+    monkeypatch.setattr(journal, "LONGEST_STEPS", 100)
+    for limit, longest in (5, 26), (10**6, 100):
+        with job_of("algo=dqn", "env=toys:Toy-v0", f"env.kwargs.limit={limit}", "env.num_envs=1") as job:
+            advance(job, 500)
+            assert 0 < len(job.collector.journal.entries) <= longest

@@ -1,0 +1,78 @@
+"""What several tests share."""
+
+import contextlib
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from deeprl import build, config, settings
+from deeprl.training import checkpoints
+
+ROOT = Path(__file__).parents[1]
+
+
+def composed(*overrides, **values):
+    return settings.check(settings.Settings, config.compose([config.rewrite(one) for one in overrides], values))
+
+
+# Every learner in conf/algo is tested, those added later too.
+JOBS = {name: composed(f"algo={name}", "env=CartPole").algo["job"] for name in config.options("algo")}
+DEEP = [name for name, job in JOBS.items() if job in build.RECIPES]
+TABULAR = [name for name, job in JOBS.items() if job.startswith("tabular.")]
+assert sorted(DEEP + TABULAR) == sorted(JOBS)
+POLICY_GRADIENT = ["reinforce", "a2c", "ppo"]
+
+
+def quick(algo):
+    """Settings with which any deep learner makes updates within a few hundred steps."""
+    if JOBS[algo] == "replay":
+        return {"algo.learning_starts": 64, "algo.batch_size": 16, "algo.train_every": 16, "algo.replay_capacity": 300}
+    if JOBS[algo] == "rollouts":
+        return {"algo.rollout_steps": 16, "algo.epochs": 2, "algo.batch_size": 24}
+    return {"algo.rollout_steps": 40, "algo.baseline_steps": 1}
+
+
+@contextlib.contextmanager
+def job_of(*overrides, **values):
+    with contextlib.ExitStack() as stack:
+        job, _ = build.DeepPlan(composed(*overrides, **values)).job({}, None, stack)
+        job.start()
+        yield job
+
+
+def advance(job, steps):
+    while job.steps < steps:
+        job.advance(steps)
+
+
+def start(*arguments, **options):
+    """The real command, with this folder's modules importable."""
+    env = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "PYTHONUNBUFFERED": "1"}
+    line = [sys.executable, str(ROOT / "train.py"), *map(str, arguments)]
+    return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env, **options)
+
+
+def command(*arguments, **options):
+    process = start(*arguments, **options)
+    output = process.communicate(timeout=200)[0]
+    return process.returncode, output
+
+
+def episodes(run_dir):
+    """Without `seconds`."""
+    with (Path(run_dir) / "episodes.csv").open() as file:
+        return [(int(row["step"]), float(row["return"]), int(row["length"])) for row in csv.DictReader(file)]
+
+
+def last_checkpoint(run_dir):
+    return checkpoints.read(max(Path(run_dir).glob("checkpoints/step-*.pt")))
+
+
+def assert_same_run(first, second):
+    one, other = (last_checkpoint(run)["agent"]["policy"] for run in (first, second))
+    torch.testing.assert_close(one, other, rtol=0, atol=0)
+    assert episodes(first) == episodes(second)

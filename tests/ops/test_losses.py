@@ -1,0 +1,48 @@
+import pytest
+import torch
+
+from deeprl.ops import losses, schedules
+
+
+def test_huber_is_quadratic_and_then_linear():
+    assert losses.huber_loss(torch.tensor([0.5, -3.0]), torch.zeros(2)).tolist() == [0.125, 2.5]
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        losses.huber_loss,
+        losses.value_loss,
+        losses.policy_gradient_loss,
+        lambda a, b: losses.clipped_surrogate_loss(a, b, 1),
+    ],
+)
+def test_a_column_against_a_row_raises(loss):
+    with pytest.raises(ValueError, match="shapes differ"):
+        loss(torch.zeros(4), torch.zeros(4, 1))
+
+
+def test_clipping_removes_only_the_gradient_that_leads_further_out():
+    ratios = torch.tensor([1.0, 1.5, 1.5, 0.5, 0.5], requires_grad=True)
+    rows = losses.clipped_surrogate_loss(ratios, torch.tensor([2.0, 2.0, -2.0, 2.0, -2.0]), 0.2)
+    rows.sum().backward()
+    assert rows.tolist() == pytest.approx([-2, -2.4, 3, -1, 1.6])
+    assert ratios.grad.tolist() == [-2, 0, 2, -2, 0]
+
+
+def test_standardize():
+    assert losses.standardize(torch.tensor([3.0])).tolist() == [0]
+    among = torch.tensor([True, True, False])
+    assert losses.standardize(torch.tensor([1.0, 3.0, 9.0]), among).tolist() == [-1, 1, 7]
+
+
+def test_explained_variance():
+    returns = torch.tensor([1.0, 2.0, 3.0])
+    assert losses.explained_variance(returns + 5, returns) == 1
+    assert losses.explained_variance(torch.zeros(3), returns) == pytest.approx(0, abs=1e-6)
+
+
+def test_schedules():
+    assert [schedules.linear(step, 1, 0.2, 100) for step in (0, 50, 200)] == [1, 0.6, 0.2]
+    assert schedules.linear(0, 1, 0.2, 0) == 0.2
+    assert [schedules.halving(step, 8, 1, 10) for step in (0, 20, 90)] == [8, 2, 1]

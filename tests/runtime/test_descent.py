@@ -1,0 +1,97 @@
+import copy
+import dataclasses
+
+import pytest
+import torch
+from helpers import DEEP, advance, assert_same_run, job_of, quick
+from torch import nn
+
+from deeprl.interfaces import Batch, Loss
+from deeprl.runtime import gradient, optimizers
+from deeprl.runtime.capture import Captured
+from deeprl.runtime.descent import Descent, DescentSettings
+
+ADAM = DescentSettings(0.01, "constant", 0, 1, "adam", 1e-5, max_grad_norm=0.5)
+
+
+def descent(model, capture=False, **changes):
+    def objective(batch):
+        return Loss((model(batch.observations["x"])[:, 0] - batch.returns) ** 2, {})
+
+    return Descent(objective, dict(model.named_parameters()), model, dataclasses.replace(ADAM, **changes), 100, capture)
+
+
+def batch(rows, weights=None):
+    return Batch({"x": rows}, torch.zeros(len(rows)), rows.sum((1, 2, 3)), torch.empty(0), torch.empty(0), weights)
+
+
+@pytest.fixture
+def model():
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 4, 2), nn.ReLU(), nn.Flatten(), nn.LayerNorm(16), nn.Linear(16, 1)]
+    return nn.Sequential(*layers).to(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize("capture", [False, True])
+@pytest.mark.parametrize("large", [20, 2**18])
+def test_steps_equal_torchs_clipped_adam(model, monkeypatch, large, capture):
+    monkeypatch.setattr(gradient, "LARGE", large)
+    twin = copy.deepcopy(model)
+    ours, theirs = descent(model, capture), torch.optim.Adam(twin.parameters(), 0.01, eps=1e-5)
+    for rows in torch.randn(6, 8, 3, 3, 3):
+        ours.step([batch(rows)])
+        theirs.zero_grad()
+        ((twin(rows)[:, 0] - rows.sum((1, 2, 3))) ** 2).mean().backward()
+        nn.utils.clip_grad_norm_(twin.parameters(), 0.5)
+        theirs.step()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
+
+
+def test_weighted_chunks_add_up_to_the_whole_batch(model):
+    rows, steps = torch.randn(6, 3, 3, 3), descent(model)
+    chunks = [batch(rows[:4], torch.full((4,), 1 / 6)), batch(rows[2:], torch.tensor([0, 0, 1 / 6, 1 / 6]))]
+    torch.testing.assert_close(steps.accumulate(chunks)[0], steps.accumulate([batch(rows)])[0])
+
+
+@pytest.mark.parametrize(("rule", "variance"), [("rmsprop", 0.01 * 4), ("centred_rmsprop", 0.05 * 4 - 0.1**2)])
+def test_rmsprop_has_epsilon_under_the_root(rule, variance):
+    weight, memory = torch.zeros(1), optimizers.Memory([torch.zeros(1)], [torch.zeros(1)], torch.zeros(()))
+    getattr(optimizers, rule)([weight], [torch.tensor([2.0])], memory, 0.1, 0.01)
+    assert weight.item() == pytest.approx(-0.1 * 2 / (variance + 0.01) ** 0.5)
+
+
+@pytest.mark.parametrize("algo", DEEP)
+def test_capture_changes_no_bit(train, algo):
+    settings = {"algo": algo, "env": "toys:Walk-v0", "steps": 1000, **quick(algo)}
+    assert_same_run(train(capture=True, **settings).dir, train(capture=False, **settings).dir)
+    with job_of(f"algo={algo}", "env=toys:Walk-v0", **quick(algo)) as job:
+        advance(job, 600)
+        for captured in job.collector.decide, job.core.descents[0].gradient.compute:
+            assert captured.enabled
+            assert any(recording.program for recording in captured.recordings.values())
+
+
+def test_a_recording_never_freezes_a_value_that_changes():
+    model = nn.Module()
+    model.factor, offset = 1.0, torch.zeros(())
+    scaled = Captured(lambda inputs: {"y": inputs["x"] * model.factor + offset}, model, True)
+    branching = Captured(lambda inputs: {"y": inputs["x"] if inputs["x"] > 4 else -inputs["x"]}, model, True)
+    for step in range(1, 8):
+        model.factor = 1.0 if step < 5 else 2.0
+        offset.fill_(step)
+        assert scaled({"x": torch.tensor(3.0)})["y"] == 3 * model.factor + step
+    assert [branching({"x": torch.tensor(float(x))})["y"].item() for x in range(1, 7)] == [-1, -2, -3, -4, 5, 6]
+
+
+@pytest.mark.parametrize("algo", DEEP)
+def test_each_loss_runs_without_values_on_the_meta_device(algo):
+    with job_of(f"algo={algo}", "env=toys:Masked-v0", "capture=false", **quick(algo)) as job:
+        batches, steps = [], job.core.descents[0]
+        steps.gradient.objective = lambda one: batches.append(one) or job.core.learner.loss(one)
+        advance(job, 400)
+        fields = torch.utils._pytree.tree_map_only(
+            torch.Tensor, lambda one: one.to("meta"), dataclasses.asdict(batches[0])
+        )
+        rows = job.core.model.to("meta").loss(Batch(**fields)).rows
+        assert rows.is_meta
+        assert rows.shape == batches[0].actions.shape

@@ -1,0 +1,166 @@
+"""Tiny environments whose true values are known, and faulty ones. `env=toys:Name-v0` finds them."""
+
+import os
+import time
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Toy(gym.Env):
+    """A constant observation, reward 1, and a time limit."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, limit=5):
+        self.limit = limit
+
+    def observe(self):
+        return np.ones(1, np.float32)
+
+    def info(self):
+        return {}
+
+    def reward(self, action):
+        return 1.0
+
+    def terminal(self):
+        return False
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe(), self.info()
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        reward = self.reward(action)
+        self.time += 1
+        return self.observe(), reward, self.terminal(), self.time >= self.limit, self.info()
+
+
+class OneShot(Toy):
+    """One decision, in any spaces."""
+
+    def __init__(self, observation_space=None, action_space=None, reward=lambda action: 0.0):
+        super().__init__()
+        self.observation_space = observation_space or self.observation_space
+        self.action_space = action_space or self.action_space
+        self.reward = reward
+
+    def observe(self):
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return super().observe() if self.observation_space is Toy.observation_space else self.observation_space.sample()
+
+    def terminal(self):
+        return True
+
+
+class Masked(Toy):
+    """A leads to B for nothing. B's only legal action pays -10 and ends; the other would pay 10."""
+
+    observation_space = spaces.Discrete(3)
+
+    def observe(self):
+        return self.time
+
+    def info(self):
+        return {"action_mask": np.array([[1, 1], [0, 1], [0, 0]][self.time], np.int8)}
+
+    def reward(self, action):
+        assert self.time == 0 or action == 1 or self.limit != 5, "an illegal action"
+        return 0.0 if self.time == 0 else (10.0, -10.0)[action]
+
+    def terminal(self):
+        return self.time == 2
+
+
+class Counter(Toy):
+    """Counts 1, 2, 3, is cut off, and goes on with 101. It reuses its observation array."""
+
+    def __init__(self):
+        super().__init__(limit=2)
+        self.episodes, self.array = -1, np.zeros(1, np.float32)
+
+    def observe(self):
+        self.episodes += self.time == 0
+        self.array[0] = 100 * self.episodes + self.time + 1
+        return self.array
+
+
+class Walk(Toy):
+    """Random episodes of random length."""
+
+    def __init__(self, limit=12):
+        super().__init__(limit)
+
+    def observe(self):
+        self.position = self.np_random.normal(size=1).astype(np.float32)
+        return self.position
+
+    def reward(self, action):
+        return float(self.position[0] * (2 * action - 1))
+
+    def terminal(self):
+        return self.np_random.random() < 0.1
+
+    def info(self):
+        return {"success": self.position[0] > 0, "parts": {"time": self.time}, "label": "text"}
+
+
+class Loop(Toy):
+    """One discrete state, and by default no end."""
+
+    observation_space = spaces.Discrete(1)
+
+    def __init__(self, limit=10**9):
+        super().__init__(limit)
+
+    def observe(self):
+        return 0
+
+
+class Slippery(Walk):
+    observation_space = spaces.Discrete(2)
+
+    def observe(self):
+        return int(super().observe()[0] > 0)
+
+
+class Unrepeatable(Walk):
+    def observe(self):
+        return super().observe() + np.float32(os.urandom(1)[0] / 256 + os.urandom(1)[0])
+
+
+class Faulty(Walk):
+    """Goes wrong at its `at`-th step."""
+
+    def __init__(self, fault, at=300):
+        super().__init__()
+        self.fault, self.left = fault, at
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.left -= 1
+        match self.fault if self.left < 0 else None:
+            case "nan_reward":
+                reward = np.nan
+            case "inf_observation":
+                observation = observation + np.inf
+            case "shape":
+                observation = np.zeros(3, np.float32)
+            case "old_api":
+                return observation, reward, False, {}
+            case "raise":
+                raise ZeroDivisionError("the simulator broke")
+            case "die":
+                os._exit(7)
+            case "hang":
+                time.sleep(60)
+        return observation, reward, *rest
+
+
+for toy in Toy, Masked, Counter, Walk, Loop, Slippery, Unrepeatable, Faulty:
+    gym.register(f"{toy.__name__}-v0", toy)
