@@ -22,7 +22,10 @@ REDUCTIONS = {
     "+ average baseline": "algo.returns=to_go algo.gamma=0.99 algo.baseline=average",
     "+ value baseline instead": "algo.returns=to_go algo.gamma=0.99 algo.baseline=value algo.baseline_lr=0.01",
 }
-UNAIDED = "algo=reinforce env=CartPole algo.normalize_advantages=false algo.normalize_rewards=false algo.log_gradient_variance=true"
+UNAIDED = (
+    "algo=reinforce env=CartPole algo.normalize_advantages=false algo.normalize_rewards=false "
+    "algo.log_gradient_variance=true"
+)
 EXPLORATIONS = ["greedy", "epsilon_greedy", "decaying_epsilon", "noise", "decaying_noise"]
 
 

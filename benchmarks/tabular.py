@@ -1,4 +1,4 @@
-"""The tabular methods' speed, against a plain Python loop over the Gymnasium environment: python benchmarks/tabular.py"""
+"""The tabular methods against a plain Python loop over the environment: python benchmarks/tabular.py"""
 
 import contextlib
 import io

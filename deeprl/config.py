@@ -69,7 +69,7 @@ def rewrite(argument: str, folders: Iterable[Path] = (), sweep: bool = False) ->
         return f"{name}={value}"
     if any((folder / name).is_dir() for folder in (CONF, *folders)):  # such as the user's experiments
         return f"+{name}={value}"
-    if value in ("None", "none", "null") and not (value == "none" and "." in name):  # algo.baseline=none is a word
+    if value in ("None", "null"):
         return f"++{name}=null"
     if name in TEXTS and not (sweep and name != "run_dir"):
         is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""

@@ -23,6 +23,8 @@ def resumed(composed: Mapping[str, Any], typed: Collection[str]) -> dict[str, An
     config = folder.config() | dict.fromkeys(HARDWARE, "auto")
     if (stopped_by := (folder.result() or {}).get("stopped_by")) in ("minutes", "target_score"):
         config[stopped_by] = None  # it has done its work, and would stop the run again at once
+    if "env.name" in typed:  # a name also says whether actions stick
+        typed = {*typed, "env.sticky_actions"}
     for name, value in flatten(composed).items():
         if any(name == one or name.startswith(f"{one}.") for one in typed):
             assign(config, name, value)

@@ -19,8 +19,9 @@ def unknown(kind: str, typed: str, known: Iterable[str], otherwise: str = "", pr
     return UserError(f"Unknown {kind} '{prefix}{typed}'. {cure}")
 
 
-def diverged(what: str, step: int) -> UserError:
-    return UserError(
-        f"Training diverged: {what} was NaN or infinite by step {step:,}. "
-        "Try a lower algo.lr, or algo.normalize_observations=true algo.normalize_rewards=true."
-    )
+class DivergedError(UserError):
+    def __init__(self, what: str, step: int) -> None:
+        super().__init__(
+            f"Training diverged: {what} was NaN or infinite by step {step:,}. "
+            "Try a lower algo.lr, or algo.normalize_observations=true algo.normalize_rewards=true."
+        )

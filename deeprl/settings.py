@@ -115,6 +115,8 @@ def check(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
 def _check(name: str, value: Any, kind: Any) -> Any:
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, Mapping):
         return check(kind, value, f"{name}.")
+    if str(value).lower() == "none":  # no value, except where it is a choice's name, as in algo.baseline=none
+        value = "none" if "none" in typing.get_args(kind) else None
     try:
         return _adapter(kind).validate_python(value)
     except pydantic.ValidationError as error:

@@ -58,6 +58,12 @@ def test_a_mistake_is_refused_with_its_cure_and_leaves_nothing(capsys, argument,
     assert not list(Path().glob("runs/*"))
 
 
+@pytest.mark.parametrize("word", ["none", "None"])
+def test_none_is_a_choice_or_no_value(capsys, word):
+    assert typed(capsys, "algo=reinforce", *SHORT, f"algo.baseline={word}", f"minutes={word}", "run_dir=run")[0] == 0
+    assert (saved("run")["algo"]["baseline"], saved("run")["minutes"]) == ("none", None)
+
+
 def test_what_was_meant(capsys):
     arguments = [
         "algo=DQN",
@@ -94,7 +100,8 @@ def test_the_saved_config_repeats_the_run(capsys):
 def test_the_layers_are_learner_then_tuned_then_experiment_then_command_line(capsys, tmp_path):
     (tmp_path / "mine/experiment").mkdir(parents=True)
     (tmp_path / "mine/experiment/pole.yaml").write_text(
-        "# @package _global_\ndefaults:\n  - override /algo: ppo\n  - override /env: CartPole\nsteps: 16\nalgo: {lr: 0.5, clip: 0.3}\n"
+        "# @package _global_\ndefaults:\n  - override /algo: ppo\n  - override /env: CartPole\n"
+        "steps: 16\nalgo: {lr: 0.5, clip: 0.3}\n"
     )
     assert typed(capsys, "--config-dir", "mine", "+experiment=pole", "algo.lr=0.25", "run_dir=run")[0] == 0
     settings = saved("run")

@@ -5,7 +5,6 @@ steps: 3_000_000
 algo:
   name: mc_control
   job: tabular.mc_control
-  method: exploring_starts  # needs a model; or epsilon_soft, or off_policy with importance sampling
+  method: exploring_starts  # needs a model; or epsilon_soft, or off_policy with weighted importance sampling
   visits: first
-  importance: weighted  # off_policy's estimator: weighted or ordinary
   max_episode_steps: 200

@@ -8,7 +8,7 @@ import pydantic
 from deeprl.ranges import Count, NonNegative
 
 
-class Bandit(gymnasium.Env[int, int]):
+class Bandit(gymnasium.Env[Any, Any]):
     """Each arm's mean is drawn from N(`mean`, 1), and a pull pays it plus N(0, 1). There is one state, and no end.
 
     With `drift`, each mean takes a normal step of that deviation after every pull.

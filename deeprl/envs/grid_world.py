@@ -17,7 +17,7 @@ SPELLINGS = str.maketrans("FWTX", ".#GH")  # FrozenLake's maps, and other usual 
 MOST_CELLS = 4_000_000
 
 
-class GridWorld(gymnasium.Env[int, int]):
+class GridWorld(gymnasium.Env[Any, Any]):
     """A state is `row * columns + column`. A move into a wall or off the map stays where it is.
 
     `map` has rows of `.` floor, `#` wall, `S` start, `G` goal and `H` hole, separated by `/` or new lines. Without

@@ -1,5 +1,6 @@
 """What a typed environment name means."""
 
+import contextlib
 import re
 import shlex
 from collections.abc import Callable
@@ -130,7 +131,7 @@ def family(typed: str, **kwargs: Any) -> str:
         return "atari"
     if source.module.startswith(("gymnasium.envs.classic_control", "gymnasium.envs.toy_text", "deeprl.")):
         return "classic"
-    with source(**kwargs) as env:
+    with contextlib.closing(source(**kwargs)) as env:
         if any(part.kind == "image" for part in parts_of(env.observation_space)):
             return "pixels"
         return "mujoco" if isinstance(env.action_space, gymnasium.spaces.Box) else "discrete"

@@ -13,6 +13,8 @@ from deeprl.envs.workers import Workers
 from deeprl.errors import UserError
 from deeprl.settings import EnvSettings
 
+MOST_COPIES = 8192
+
 
 class Source:
     def __init__(self, settings: EnvSettings) -> None:
@@ -35,9 +37,11 @@ class Source:
 
     def copies(self, count: int, threads: int) -> Atari | Vector:
         settings = self.settings
+        if count > MOST_COPIES:
+            raise UserError(f"env.num_envs={count} is above the limit of {MOST_COPIES:,}.")
         if isinstance(self.origin, names.Game):
             return Atari(self.origin, settings, count, threads)
-        make = functools.partial(_make, self.origin, settings)
+        make = functools.partial(self.origin, **settings.kwargs)
         host: Host
         if settings.workers:
             host = Workers(make, count, settings.action_mask, settings.workers, settings.timeout_seconds)
@@ -50,8 +54,4 @@ class Source:
         settings = dataclasses.replace(self.settings, life_loss=False, kwargs=self.settings.kwargs | kwargs)
         if isinstance(self.origin, names.Game):
             return SingleAtari(Atari(self.origin, settings, copies=1, threads=1))
-        return _make(self.origin, settings, 0)
-
-
-def _make(maker: names.Maker, settings: EnvSettings, index: int) -> gymnasium.Env[Any, Any]:
-    return maker(**settings.kwargs)
+        return self.origin(**settings.kwargs)

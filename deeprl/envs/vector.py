@@ -1,6 +1,5 @@
 """Copies of a Gymnasium environment stepped together, in this process or in workers."""
 
-import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
@@ -11,7 +10,7 @@ from deeprl.envs.copy import Copy, Outcome
 from deeprl.errors import UserError
 from deeprl.interfaces import Array, Arrays, Step
 
-Make = Callable[[int], gymnasium.Env[Any, Any]]  # from the copy's index
+Make = Callable[[], gymnasium.Env[Any, Any]]
 
 
 class Host(Protocol):
@@ -38,7 +37,7 @@ class InProcess:
         self.copies: dict[int, Copy] = {}
         try:
             for index in indices:
-                self.copies[index] = Copy(functools.partial(make, index), use_mask)
+                self.copies[index] = Copy(make, use_mask)
         except BaseException:
             self.close()
             raise

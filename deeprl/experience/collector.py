@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from deeprl.envs.journal import Journal
-from deeprl.errors import diverged
+from deeprl.errors import DivergedError
 from deeprl.experience.store import Store
 from deeprl.interfaces import Array, Episodes, Policy, State, Step, Tensors
 from deeprl.runtime.capture import Captured
@@ -47,7 +47,7 @@ class Collector:
         decision = {name: tensor.numpy(force=True) for name, tensor in decided.items()}
         actions = decision["actions"].copy()  # kept for long: a view would keep its tensor too
         if actions.dtype.kind == "f" and not np.isfinite(actions).all():
-            raise diverged("an action", self.steps)
+            raise DivergedError("an action", self.steps)
         acted = perf_counter()
         step = self.journal.step(actions, active)
         self.acting_seconds += acted - started

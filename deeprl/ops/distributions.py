@@ -32,8 +32,8 @@ class Categorical:
 
     def sample(self, noise: Tensor) -> Tensor:
         """The first of exponential clocks to ring, each running at the rate of its probability."""
-        minus_clocks = torch.special.log_ndtr(noise[..., : self.log_probs.shape[-1]])
-        return (self.log_probs.exp() / minus_clocks).argmin(-1)
+        uniform: Tensor = torch.special.ndtr(noise[..., : self.log_probs.shape[-1]].clamp(-5, 5))  # never 0 or 1
+        return (self.log_probs.exp() / uniform.log()).argmin(-1)
 
     def log_prob(self, actions: Tensor) -> Tensor:
         return of_action(self.log_probs, actions)

@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from deeprl.interfaces import Tensors
 
 MOST_SHAPES = 16  # recordings of one function; further shapes of input run as written
-UNTRACED = torch._C.DispatchKeySet(torch._C._parse_dispatch_key("Tracer"))
+UNTRACED = torch._C.DispatchKeySet(torch._C._dispatch_key_parse("Tracer"))
 READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
@@ -105,7 +105,8 @@ class _Recording(TorchDispatchMode):
 
     def _changing_calls(self) -> tuple[list[tuple[Any, Any, Any, Any]], list[Tensor]]:
         """The calls to repeat, and the lasting tensors that they read. A view of a lasting tensor lasts too."""
-        made, calls, kept = set(self.inputs.values()), [], {}
+        made, calls = set(self.inputs.values()), []
+        kept: dict[Tensor, None] = {}
         for call in self.calls:
             operation, args, kwargs, result = call
             read = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]

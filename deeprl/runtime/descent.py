@@ -65,6 +65,8 @@ class Descent:
                 torch._foreach_mul_(gradients, limit / length)
         self.rule(self.gradient.blocks, gradients, self.memory, self.lr, self.settings.optimizer_epsilon)
         self.updates += 1
+        if self.updates % optimizers.FLUSH_PERIOD == 0:
+            self.memory.flush()
         self.recent.append(metrics)
         return metrics.pop("errors", None)
 
@@ -95,7 +97,7 @@ class Descent:
 
     def load_state_dict(self, state: State) -> None:
         self.updates, self.lr = state["updates"], state["lr"]
-        self.memory.count.copy_(state["count"])
+        self.memory.steps.copy_(state["count"])
         for kind in ("means", "squares"):
             for name, view in self.gradient.by_name(getattr(self.memory, kind)).items():
                 view.copy_(state[kind][name])

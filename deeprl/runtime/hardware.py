@@ -29,7 +29,7 @@ class Hardware:
     def facts(self) -> dict[str, Any]:
         return {
             "device": self.describe(),
-            "system": platform.platform(),
+            "system": f"{platform.system()} {platform.machine()}",
             "cpu": torch.backends.cpu.get_cpu_capability(),
             "cores": limits.cores(),
             "memory_bytes": limits.memory(),

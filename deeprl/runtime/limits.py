@@ -9,6 +9,7 @@ import psutil
 from deeprl.errors import UserError
 
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+BATCH_FACTOR = 32  # a row of a batch against a stored step: whole stacks as floats, and their activations
 WORKING_BYTES = 2**30  # Python, torch and the networks
 
 

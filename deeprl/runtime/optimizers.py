@@ -8,18 +8,28 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+FLUSH_PERIOD = 128
+
 
 class Memory(NamedTuple):
     """Running averages of each parameter's gradient and of its square, and the number of steps in them."""
 
     means: list[Tensor]
     squares: list[Tensor]
-    count: Tensor
+    steps: Tensor
+
+    def flush(self) -> None:
+        """A dead unit's averages decay into subnormal numbers and stay there, which many CPUs compute very slowly.
+
+        Called every `FLUSH_PERIOD` steps, it rounds them to 0 before they get that far.
+        """
+        for average in *self.means, *self.squares:
+            average.masked_fill_(average.abs() < 1e-30, 0)
 
 
 def adam(parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: float, epsilon: float) -> None:
     """Kingma and Ba 2015, by the kernel of `torch.optim.Adam(fused=True)`. It reads each tensor as flat memory."""
-    counts = [memory.count.add_(1)] * len(parameters)
+    counts = [memory.steps.add_(1)] * len(parameters)
     torch._fused_adam_(
         parameters, gradients, memory.means, memory.squares, [], counts,
         lr=lr, beta1=0.9, beta2=0.999, weight_decay=0.0, eps=epsilon, amsgrad=False, maximize=False,

@@ -25,7 +25,7 @@ class Model:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.legal.shape  # type: ignore[return-value]
+        return self.legal.shape
 
     @cached_property
     def expected_rewards(self) -> Array:
@@ -57,7 +57,7 @@ class Model:
 
     def steps_to_end(self, policy: Array, or_reach: Array | bool = False) -> Array:
         """From each state, the fewest steps in which this policy can end the episode; infinite if it cannot."""
-        return _distances(self.under(policy).T, (policy * self.ending).any(1) | or_reach)
+        return _distances(self.under(policy).T, np.logical_or((policy * self.ending).any(1), or_reach))
 
     @cached_property
     def terminal(self) -> Array:

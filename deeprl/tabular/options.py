@@ -63,7 +63,6 @@ def mc_control(
     explorer: Exploration,
     visits: Literal["first", "every"],
     method: Literal["exploring_starts", "epsilon_soft", "off_policy"],
-    importance: Literal["weighted", "ordinary"],
 ) -> rules.Rule:
     rule = rules.Rule(rules.MC_CONTROL, gamma, first_visit=visits == "first", **size.fields())
     if method == "exploring_starts":
@@ -73,7 +72,7 @@ def mc_control(
         return rule
     if rule.exploration != rules.EPSILON:
         raise UserError("Importance sampling needs each action's chance: use algo.exploration=epsilon_greedy.")
-    return rule._replace(method=rules.MC_OFF_POLICY, weighted=importance == "weighted")
+    return rule._replace(method=rules.MC_OFF_POLICY)
 
 
 def td_control(

@@ -10,7 +10,7 @@ import numpy as np
 from deeprl.envs.bandit import Bandit
 from deeprl.envs.source import Source
 from deeprl.errors import UserError
-from deeprl.interfaces import Job, State
+from deeprl.interfaces import Arrays, Job, State
 from deeprl.ranges import Count, Fraction, Positive
 from deeprl.runtime.hardware import Hardware
 from deeprl.settings import Section, Settings
@@ -83,9 +83,10 @@ class TabularPlan:
             recorded = Recorded(settings.data, decimal, rule, algo["initial_value"])
             return recorded, f"{settings.data}: {recorded.describe()}"
         if rule is not None and self.kind == "bandit":
-            with self.source.single() as env:
-                if not isinstance(bandit := env.unwrapped, Bandit):
-                    raise UserError(f"algo=bandit runs on env=Bandit. For {settings.env.name}, use algo=q_learning.")
+            with contextlib.closing(self.source.single()) as env:
+                bandit = env.unwrapped
+            if not isinstance(bandit, Bandit):
+                raise UserError(f"algo=bandit runs on env=Bandit. For {settings.env.name}, use algo=q_learning.")
             testbed = Testbed(bandit, settings.env.num_envs, rule, algo["initial_value"], settings.seed)
             return testbed, f"{settings.env.num_envs:,} bandits of {bandit.arms} arms; a step is one pull on each"
         known = task.inspect(self.source)
@@ -104,7 +105,7 @@ class TabularPlan:
         return Planning(known, truth, self.kind == "policy_iteration", algo["tolerance"]), known.describe()
 
     def agent(self, state: State) -> TabularAgent:
-        tables = Tables(**{name: None if one is None else one.numpy() for name, one in state["tables"].items()})
+        tables = Tables(**_arrays(state["tables"]))
         make_env = self.source.single if self.settings.data is None else None
         if "spaces" not in state:
             return TabularAgent(tables, state["states"], state["actions"], make_env)
@@ -114,9 +115,13 @@ class TabularPlan:
         )
 
 
+def _arrays(tables: State) -> Arrays:
+    return {name: one.numpy() for name, one in tables.items() if one is not None}
+
+
 def _start_from(solver: Solver, agent: State) -> None:
     """The other run's tables replace the initial values."""
-    saved = {name: one.numpy() for name, one in agent.get("tables", {}).items() if one is not None}
+    saved = _arrays(agent.get("tables", {}))
     if (
         isinstance(solver, Recorded)
         or any(agent.get(name) != names for name, names in solver.names().items())

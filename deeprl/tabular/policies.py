@@ -26,7 +26,7 @@ def given(typed: str, task: Task, load: Callable[[str], Any], decimal: str | Non
     policy = _of_file(typed, task, decimal)
     if model is None:
         return policy
-    missing = ~policy.any(1)
+    missing = policy.sum(1) == 0
     needed = np.zeros(states.count, bool)
     needed[model.observed[model.reachable(policy[model.observed])]] = True
     for fault, cause in (missing, "no action"), ((policy * ~legal).any(1), "an action that the mask forbids"):

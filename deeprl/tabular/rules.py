@@ -28,7 +28,7 @@ def compiled(function: F) -> F:
 
 def shared(function: F) -> F:
     """Plain Python, which is compiled into the entries that call it."""
-    return register_jitable(error_model="numpy", _nrt=False, forceinline=True)(function)  # type: ignore
+    return register_jitable(error_model="numpy", _nrt=False, forceinline=True)(function)
 
 
 class Rule(NamedTuple):
@@ -37,7 +37,6 @@ class Rule(NamedTuple):
     lr: float = 0.0  # 0 for a step of 1 / visits ** lr_power
     lr_power: float = 1.0
     first_visit: bool = True
-    weighted: bool = True  # importance sampling, rather than ordinary
     exploration: int = EPSILON
     amount_start: float = 0.0  # epsilon, the noise's deviation or UCB's weight: from this...
     amount_end: float = 0.0  # ...to this...
@@ -52,6 +51,7 @@ class Learner(NamedTuple):
     v_visits: Array
     q: Array  # [states, actions]
     q_visits: Array
+    q_changed: Array  # the step at which each last did
     legal: Array
     policy: Array
     first: Array  # [states, actions + 1] scratch: when the episode first took each action, and first was in the state
@@ -63,11 +63,22 @@ class Learner(NamedTuple):
 
 
 def new_learner(states: int, actions: int, longest: int, initial_value: float = 0.0) -> Learner:
-    shape = (states, actions)
-    tables = np.full(states, initial_value), np.zeros(states), np.full(shape, initial_value), np.zeros(shape)
-    episode = (np.zeros(longest + 1, kind) for kind in (np.int64, np.int64, float, float))
-    scratch = np.zeros((states, actions + 1), np.int64)
-    return Learner(*tables, np.ones(shape, bool), np.zeros(shape), scratch, *episode, np.zeros(2, np.int64))
+    shape, steps = (states, actions), longest + 1
+    return Learner(
+        v=np.full(states, initial_value),
+        v_visits=np.zeros(states),
+        q=np.full(shape, initial_value),
+        q_visits=np.zeros(shape),
+        q_changed=np.zeros(shape, np.int64),
+        legal=np.ones(shape, bool),
+        policy=np.zeros(shape),
+        first=np.zeros((states, actions + 1), np.int64),
+        states=np.zeros(steps, np.int64),
+        actions=np.zeros(steps, np.int64),
+        rewards=np.zeros(steps),
+        chances=np.zeros(steps),
+        clock=np.zeros(2, np.int64),
+    )
 
 
 # Choosing
@@ -146,9 +157,12 @@ def step_size(rule: Rule, visits: float, weight: float) -> float:
 
 
 @shared
-def update_q(q: Array, visits: Array, rule: Rule, state: int, action: int, target: float, weight: float) -> None:
+def update_q(learner: Learner, rule: Rule, state: int, action: int, target: float, weight: float) -> None:
+    q, visits = learner.q, learner.q_visits
     visits[state, action] += weight
-    q[state, action] += step_size(rule, visits[state, action], weight) * (target - q[state, action])
+    if target != q[state, action]:
+        q[state, action] += step_size(rule, visits[state, action], weight) * (target - q[state, action])
+        learner.q_changed[state, action] = learner.clock[0]
 
 
 @shared
@@ -165,6 +179,9 @@ def bootstrap(learner: Learner, rule: Rule, t: int, rng: Generator) -> float:
         return learner.v[state]  # type: ignore[no-any-return]
     if rule.method in (SARSA, MC_CONTROL):
         return q[state, learner.actions[t]]  # type: ignore[no-any-return]
+    if rule.method == MC_OFF_POLICY:
+        best, _, options = greatest(q, learner.q_visits, state)
+        return best if options else 0.0
     best, _, options = greatest(q, legal, state)
     if rule.method != EXPECTED_SARSA:
         return best
@@ -188,15 +205,17 @@ def monte_carlo(learner: Learner, rule: Rule, length: int, rest: float) -> None:
     for t in range(length - 1, -1, -1):
         state, action = states[t], actions[t]
         total = learner.rewards[t] + rule.gamma * total
-        if rule.method == MC_OFF_POLICY:  # every visit counts, by how likely the greedy policy was to go on as it did
-            target, weight = (total, ratio) if rule.weighted else (ratio * total, 1.0)
-            if weight > 0:
-                update_q(q, learner.q_visits, rule, state, action, target, weight)
-            best, ties, _ = greatest(q, learner.legal, state)
+        if rule.method == MC_OFF_POLICY:
+            # Weighted importance sampling: a return counts by how likely the greedy policy was to go on as it did.
+            # That policy is greedy among the actions that have an estimate, or one that never gets any would stay best.
+            update_q(learner, rule, state, action, total, ratio)
+            best, ties, _ = greatest(q, learner.q_visits, state)
             ratio *= (q[state, action] == best) / ties / learner.chances[t]
+            if ratio == 0:
+                return
             continue
         if not rule.first_visit or first[state, action] == t:
-            update_q(q, learner.q_visits, rule, state, action, total, 1.0)
+            update_q(learner, rule, state, action, total, 1.0)
         if not rule.first_visit or first[state, -1] == t:
             update_v(learner.v, learner.v_visits, rule, state, total)
 
@@ -228,7 +247,7 @@ def observe(
             update_v(learner.v, learner.v_visits, rule, learner.states[t], reward + rule.gamma * rest)
         else:
             target = reward + rule.gamma * rest
-            update_q(learner.q, learner.q_visits, rule, learner.states[t], learner.actions[t], target, 1.0)
+            update_q(learner, rule, learner.states[t], learner.actions[t], target, 1.0)
     if not chooses_first and not ended:
         choose(learner, rule, t + 1, rng)
 
@@ -307,7 +326,7 @@ def pull(learner: Learner, rule: Rule, means: Array, rng: Generator, world: Gene
     for bandit in range(len(means)):
         arm = explore(q, visits, legal, bandit, rule.exploration, amount(rule, step), step, rng)
         reward = means[bandit, arm] + world.standard_normal()
-        update_q(q, visits, rule, bandit, arm, reward, 1.0)
+        update_q(learner, rule, bandit, arm, reward, 1.0)
         total += reward
         optimal += means[bandit, arm] == greatest(means, legal, bandit)[0]
     learner.clock[0] += 1

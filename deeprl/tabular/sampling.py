@@ -106,8 +106,13 @@ class Sampling:
 
     def _values(self) -> Array:
         learner = self.learner
-        values = learner.v if self.rule.method <= rules.TD_PREDICTION else bellman.best(learner.q, learner.legal)
+        values = learner.v if self.rule.method <= rules.TD_PREDICTION else bellman.best(learner.q, self._candidates())
         return np.where(self.terminal, 0.0, values)
+
+    def _candidates(self) -> Array:
+        """The actions among which the learned policy chooses."""
+        legal, tried = self.learner.legal, self.learner.q_visits > 0
+        return np.where(tried.any(1, keepdims=True), tried, legal) if self.rule.method == rules.MC_OFF_POLICY else legal
 
     @functools.cached_property
     def terminal(self) -> Array | bool:
@@ -115,12 +120,14 @@ class Sampling:
 
     def tables(self) -> Tables:
         learner = self.learner
-        q = np.where(learner.legal, learner.q, -np.inf)
+        q = np.where(self._candidates(), learner.q, -np.inf)
         if self.rule.method <= rules.TD_PREDICTION:
             tried = np.where(learner.q_visits > 0, q, -np.inf)
             return Tables(self._values(), tried if self.rule.method == rules.MC_PREDICTION else None, learner.policy)
-        # Ties stay random: without a discount, the first of them may walk into a wall for ever.
-        return Tables(self._values(), q, bellman.uniform(q == q.max(1, keepdims=True)))
+        # Without a discount, walking into a wall can tie with walking to the goal. Value spreads back from the goal,
+        # so of tied actions the one that had its value first leads there.
+        since = np.where(q == q.max(1, keepdims=True), learner.q_changed, np.inf)
+        return Tables(self._values(), q, bellman.uniform(since == since.min(1, keepdims=True)))
 
     def names(self) -> State:
         return task_names(self.task)

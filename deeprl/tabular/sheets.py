@@ -84,8 +84,8 @@ def read(file: str, required: Sequence[str], optional: Sequence[str] = ()) -> Sh
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
-        row = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}, row {row}: this is not UTF-8 text. Save the file as 'CSV UTF-8'.") from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, row {line}: this is not UTF-8 text. Save the file as 'CSV UTF-8'.") from None
     for delimiter in DELIMITERS:
         rows = enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1)
         try:

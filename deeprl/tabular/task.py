@@ -1,5 +1,6 @@
 """What can be known of a discrete environment by looking at it: its states, its model and its layout."""
 
+import contextlib
 import dataclasses
 from dataclasses import dataclass
 from typing import Any
@@ -55,7 +56,7 @@ def inspect(source: Source) -> Task:
     name = source.settings.name
     if isinstance(source.origin, Game):
         raise UserError(f"A table needs discrete states, and {name} gives images. Use algo=dqn, or env=FrozenLake.")
-    with source.single() as env:
+    with contextlib.closing(source.single()) as env:
         spaces = Spaces(tuple(parts_of(env.observation_space)), Actions.of(env.action_space))
         States(spaces, name)
         masked = source.settings.action_mask and MASK in env.reset(seed=0)[1]
@@ -133,7 +134,7 @@ def _layout(env: Any, states: States) -> tuple[Array | None, tuple[str, ...]]:
     if isinstance(env, GridWorld):
         cells, names = env.cells, COMPASS
     elif isinstance(env, toy_text.FrozenLakeEnv):
-        cells, names = env.desc.astype(str), COMPASS
+        cells, names = np.array(env.desc, str), COMPASS
     elif isinstance(env, toy_text.CliffWalkingEnv):
         cells, names = np.where(env._cliff, "H", "."), ("up", "right", "down", "left")
         cells[-1, 0], cells[-1, -1] = "S", "G"

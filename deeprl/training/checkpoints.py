@@ -46,9 +46,6 @@ class Checkpoints:
         self.kept = dict([*(self.kept | {name: segments}).items()][-2:])
         self._remove_unused("step-*", "rows-*")
 
-    def save_best(self, state: State) -> None:
-        write(self.best, state)
-
     def _remove_unused(self, *patterns: str) -> None:
         used = {*self.kept, *(file for segments in self.kept.values() for file, _, _ in segments)}
         with writing(self.folder):
@@ -101,7 +98,7 @@ class Checkpoints:
         name, start, stop = segment
         try:
             with (self.folder / name).open("rb") as file:
-                stream = io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file))  # type: ignore[type-var]
+                stream = io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file))
                 whole = all(stream.readinto(block.data) == block.nbytes for block in archive.blocks(range(start, stop)))
                 if whole and not stream.read(1):  # reading past the end compares the checksum
                     return

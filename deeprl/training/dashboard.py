@@ -32,8 +32,8 @@ class Dashboard:
         """As text, and in the HParams tab."""
         indented = "".join(f"    {line}\n" for line in yaml.safe_dump(dict(config), sort_keys=False).splitlines())
         flat = {name: one if isinstance(one, int | float) else str(one) for name, one in flatten(config).items()}
-        _, session, _ = summary.hparams(flat, dict.fromkeys(HEADLINES, 0))  # type: ignore[no-untyped-call]
-        text = summary.text("settings", indented)  # type: ignore[no-untyped-call]
+        _, session, _ = summary.hparams(flat, dict.fromkeys(HEADLINES, 0))
+        text = summary.text("settings", indented)
         self._write(Event(step=step, summary=text), Event(step=step, summary=session))
 
     def _write(self, *events: Event) -> None:

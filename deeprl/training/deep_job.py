@@ -8,7 +8,7 @@ from typing import cast
 
 import torch
 
-from deeprl.errors import UserError, diverged
+from deeprl.errors import DivergedError, UserError
 from deeprl.interfaces import Episodes, Evaluation, State, Stateful
 from deeprl.training.core import Core, Method
 from deeprl.training.evaluation import Evaluator
@@ -56,6 +56,9 @@ class DeepJob:
     def advance(self, until: int) -> Episodes | None:
         try:
             step, episodes = self.collector.step(self.method.active)
+        except DivergedError:
+            self.intact = False
+            raise
         except UserError as error:
             raise UserError(f"{error}\nThis was at step {self.steps:,}.") from None
         except Exception as error:
@@ -75,7 +78,7 @@ class DeepJob:
         for tag, value in metrics.items():
             if tag.startswith("loss/") and not abs(value) < float("inf"):
                 self.intact = False
-                raise diverged(tag, self.steps)
+                raise DivergedError(tag, self.steps)
         spent = {
             "emulating": collector.env_seconds,
             "acting": collector.acting_seconds,
@@ -92,7 +95,7 @@ class DeepJob:
 
     def _check_finite(self) -> None:
         if not all(tensor.isfinite().all() for tensor in self.model.parameters()):
-            raise diverged("a weight", self.steps)
+            raise DivergedError("a weight", self.steps)
 
     def agent_state(self) -> State:
         spaces = self.collector.journal.env.spaces

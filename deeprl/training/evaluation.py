@@ -39,7 +39,8 @@ class Evaluator:
             return env.reset({copy: derive(self.seed, Stream.EVALUATION, key, copy, owed[copy]) for copy in copies})
 
         observations = reset(list(range(env.copies)))
-        result, reports = Evaluation([], []), []
+        result = Evaluation([], [])
+        reports: list[dict[str, float]] = []
         returns, lengths = np.zeros(env.copies), np.zeros(env.copies, np.int64)
         while (active := owed > 0).any():
             if interrupted():

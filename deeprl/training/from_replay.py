@@ -7,7 +7,7 @@ from typing import cast
 import torch
 
 from deeprl.experience.replay import Replay
-from deeprl.interfaces import Batch, ReplayLearner, State, Step
+from deeprl.interfaces import Array, Batch, ReplayLearner, State, Step
 from deeprl.ranges import Count, Fraction, Natural
 from deeprl.runtime import limits
 from deeprl.training.core import Core
@@ -27,6 +27,7 @@ class ReplaySettings:
 
     def length(self, copies: int, bytes_per_step: int) -> int:
         limits.check_fits("algo.replay_capacity", self.replay_capacity, bytes_per_step)
+        limits.check_fits("algo.batch_size", self.batch_size, limits.BATCH_FACTOR * bytes_per_step)
         return max(math.ceil(self.replay_capacity / copies), self.n_step)
 
     def describe(self, copies: int, bytes_per_step: int) -> str:
@@ -47,7 +48,7 @@ class ReplaySettings:
 
 
 class FromReplay:
-    active = None
+    active: Array | None = None
 
     def __init__(self, core: Core, settings: ReplaySettings) -> None:
         self.core, self.settings, self.learner = core, settings, cast(ReplayLearner, core.learner)

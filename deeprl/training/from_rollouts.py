@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from deeprl.interfaces import State, Step
+from deeprl.interfaces import Array, State, Step
 from deeprl.ops.losses import explained_variance
 from deeprl.ranges import Count
 from deeprl.runtime import limits
@@ -18,8 +18,7 @@ class RolloutSettings:
     batch_size: Count | None
 
     def length(self, copies: int, bytes_per_step: int) -> int:
-        # A batch is whole stacks of frames as floats, and their activations.
-        batch_bytes = 32 * bytes_per_step
+        batch_bytes = limits.BATCH_FACTOR * bytes_per_step
         if self.batch_size is not None:
             limits.check_fits("algo.batch_size", min(self.batch_size, self.rollout_steps * copies), batch_bytes)
         each = bytes_per_step + (batch_bytes if self.batch_size is None else 64)
@@ -46,7 +45,7 @@ class _ExplainedVariance:
 
 
 class FromRollouts:
-    active = None
+    active: Array | None = None
 
     def __init__(self, core: Core, settings: RolloutSettings) -> None:
         self.core, self.settings = core, settings

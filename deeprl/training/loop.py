@@ -107,6 +107,7 @@ class Loop:
                 if dense or seconds - self.logged[1] >= min(10, max(0.25, seconds / 60)):  # sparser as a run goes on
                     self._log()
                 if seconds - self.saved[1] >= 60 * settings.checkpoint_minutes:
+                    self._log()  # which refuses a loss that is not finite
                     self._save()
                     self.saved = (job.steps, monotonic() - origin)
 
@@ -143,7 +144,7 @@ class Loop:
         self.dashboard.scalars(self.job.steps, metrics)
         if self.best is None or evaluation.mean >= self.best:
             self.best = evaluation.mean
-            self.checkpoints.save_best(self._agent() | {"score": self.best})
+            checkpoints.write(self.checkpoints.best, self._agent() | {"score": self.best})
         return evaluation
 
     def _result(self, stopped_by: str, evaluation: Evaluation | None) -> dict[str, Any]:

@@ -76,9 +76,8 @@ def summary(run_dir: Path, result: Mapping[str, Any], steps: int) -> None:
         rows["Score"] = f"{result['eval_mean']:.6g}, {result['eval_meaning']}"
     elif result["eval_mean"] is not None:
         capped = f"; eval.max_steps cut {result['eval_capped']} short" if result["eval_capped"] else ""
-        rows["Evaluation"] = (
-            f"{number(result['eval_mean'])} +- {number(result['eval_std'])} over {result['eval_episodes']} episodes{capped}"
-        )
+        score = f"{number(result['eval_mean'])} +- {number(result['eval_std'])}"
+        rows["Evaluation"] = f"{score} over {result['eval_episodes']} episodes{capped}"
     rows["Folder"] = str(run_dir)
     rows["Curves"] = command("tensorboard", "--logdir", str(run_dir))
     rows["In Python"] = f"agent = deeprl.load({str(run_dir)!r})"

@@ -80,7 +80,6 @@ def test_each_exploration_solves_a_maze(solve, algo, exploration):
         ("exploring_starts", True),
         ("epsilon_soft", False),
         ("off_policy", True),
-        ("off_policy algo.importance=ordinary", True),
     ],
 )
 def test_monte_carlo_control_values_the_greedy_policy_unless_it_is_soft(solve, settings, best):

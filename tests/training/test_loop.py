@@ -74,7 +74,7 @@ def test_the_seed_alone_decides_the_run(train, algo):
 
 
 def test_evaluation_does_not_favour_short_episodes(train):
-    limits = iter([9, 9, 9] + [1, 30])  # a look at the spaces, two to train, two to evaluate
+    limits = iter([9, 9, 9, 1, 30])  # a look at the spaces, two to train, two to evaluate
     run = train("env.num_envs=2", algo="a2c", env=lambda: toys.Toy(next(limits)), steps=2, **{"eval.episodes": 6})
     assert run.result["eval_mean"] == 15.5
 

@@ -1,0 +1,54 @@
+"""Writes docs/settings.md from the comments in conf/: python docs/make_settings.py"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+CONF = Path(__file__).parents[1] / "conf"
+SETTING = re.compile(r"(?P<indent> *)(?P<name>\w+):(?: (?P<value>.*?))?(?:  # (?P<meaning>.*))?")
+INTRODUCTION = """# Settings
+
+Type a setting as `name=value`. [Training](training.md#where-a-value-comes-from) explains how the defaults are layered;
+`--cfg job` prints the values that a command would use. The defaults below are the lowest layer. This page is made
+from `conf/` by `python docs/make_settings.py`.
+"""
+
+
+def explained(path: Path) -> Iterator[tuple[str, str, str]]:
+    """The name, default and meaning of each setting that has a comment."""
+    text = path.read_text(encoding="utf-8")
+    prefix = "" if path.parent == CONF or "@package _global_" in text else f"{path.parent.name}."
+    group = ""
+    for line in filter(None, map(SETTING.fullmatch, text.splitlines())):
+        if not line["indent"]:
+            group = "" if line["value"] else f"{line['name']}."
+        if line["meaning"] and not line["value"].startswith("$"):
+            yield prefix + group + line["name"], line["value"], line["meaning"]
+
+
+def users(path: Path) -> list[str]:
+    """The learners whose files include this one."""
+    names = [] if path.stem.startswith("_") else [path.stem]
+    for other in sorted(path.parent.glob("*.yaml")):
+        included = re.search(r"^defaults: \[(.*)\]", other.read_text(encoding="utf-8"), re.MULTILINE)
+        if included and path.stem in included[1].split(", "):
+            names += users(other)
+    return names
+
+
+def page() -> str:
+    sections = {"Every run": CONF / "train.yaml", "Networks": CONF / "network/mlp.yaml"}
+    files = sorted(CONF.glob("algo/*.yaml"), key=lambda path: (-len(users(path)), path.name))
+    tabular = [path for path in files if "@package" in path.read_text(encoding="utf-8")]
+    for path in [path for path in files if path not in tabular] + tabular:
+        if any(explained(path)):
+            sections[", ".join(f"`{name}`" for name in sorted(users(path)))] = path
+    lines = [INTRODUCTION]
+    for title, path in sections.items():
+        rows = [f"| `{name}` | `{value}` | {meaning.replace('<', '&lt;')} |" for name, value, meaning in explained(path)]
+        lines += [f"## {title}\n", "| Setting | Default | Meaning |", "|---|---|---|", *rows, ""]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("settings.md").write_text(page(), encoding="utf-8")
