@@ -37,6 +37,7 @@ RECIPES: dict[str, Callable[..., Recipe]] = {
     "rollouts": RolloutSettings,
     "episodes": EpisodeSettings,
 }
+USUAL = ("replay", "target_network")  # worth a word only when they are off
 CHUNK_BYTES = 2**24  # of float inputs in one pass through a network: more would fall out of the cache
 MOST_CHUNK_ROWS = 2048
 
@@ -145,5 +146,16 @@ def _load_policy(learner: Learner, agent: State, whose: str) -> None:
 def _options(algo: Mapping[str, Any]) -> str:
     """The few settings that say most about a learner, and every option that is on."""
     named = [f"{name} {algo[name]}" for name in ("lr", "gamma", "n_step", "returns", "baseline") if name in algo]
+    named += [
+        f"{name} {algo[name]}" for name, off in (("quantiles", 1), ("munchausen", 0)) if algo.get(name, off) != off
+    ]
+    named += [f"no {name}" for name in USUAL if algo.get(name) is False]
     own = [] if algo["_target_"].startswith("deeprl.") else [algo["_target_"]]
-    return ", ".join([*own, algo["optimizer"], *named, *(name for name, value in algo.items() if value is True)])
+    return ", ".join(
+        [
+            *own,
+            algo["optimizer"],
+            *named,
+            *(name for name, value in algo.items() if value is True and name not in USUAL),
+        ]
+    )

@@ -154,7 +154,7 @@ class Batch:
 class Loss:
     rows: Tensor  # [B] what to minimise
     metrics: Tensors  # by TensorBoard tag; averaged when they are logged
-    errors: Tensor | None = None  # [B] how surprising each row was, for prioritised replay
+    errors: Tensor | None = None  # [B, ...] target less prediction, for prioritised replay
 
 
 class Learner(Protocol):

@@ -38,6 +38,7 @@ def users(path: Path) -> list[str]:
 
 def page() -> str:
     sections = {"Every run": CONF / "train.yaml", "Networks": CONF / "network/mlp.yaml"}
+    sections["`network=impala`"] = CONF / "network/impala.yaml"
     files = sorted(CONF.glob("algo/*.yaml"), key=lambda path: (-len(users(path)), path.name))
     tabular = [path for path in files if "@package" in path.read_text(encoding="utf-8")]
     for path in [path for path in files if path not in tabular] + tabular:
@@ -45,7 +46,9 @@ def page() -> str:
             sections[", ".join(f"`{name}`" for name in sorted(users(path)))] = path
     lines = [INTRODUCTION]
     for title, path in sections.items():
-        rows = [f"| `{name}` | `{value}` | {meaning.replace('<', '&lt;')} |" for name, value, meaning in explained(path)]
+        rows = [
+            f"| `{name}` | `{value}` | {meaning.replace('<', '&lt;')} |" for name, value, meaning in explained(path)
+        ]
         lines += [f"## {title}\n", "| Setting | Default | Meaning |", "|---|---|---|", *rows, ""]
     return "\n".join(lines)
 

@@ -14,7 +14,9 @@ def test_the_reference_is_current_and_explains_every_setting():
     page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
     assert page == runpy.run_path(str(ROOT / "docs/make_settings.py"))["page"]()
     names = {name for algo in JOBS for name in settings.flatten(config.compose([f"algo={algo}"], {}))}
-    assert {name for name in names if f"`{name}`" not in page and not name.endswith((".name", ".job", "._target_"))} == set()
+    assert {
+        name for name in names if f"`{name}`" not in page and not name.endswith((".name", ".job", "._target_"))
+    } == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,11 +1,7 @@
 # Advantage actor-critic (Mnih et al. 2016). Any actions.
-defaults: [_policy, _self_]
+defaults: [_policy, _rollouts, _self_]
 name: a2c
-job: rollouts
 _target_: deeprl.learners.a2c.A2C
-rollout_steps: 5  # steps of each environment between updates
-epochs: 1  # passes over a rollout
-batch_size: null  # rows of one gradient step; null for the whole rollout
 gae_lambda: 1.0  # 1 gives n-step returns to the rollout's end; below 1, generalised advantage estimation
 value_weight: 0.5  # of the critic's squared error in the loss
 shared_torso: false  # one torso under both the policy and the value

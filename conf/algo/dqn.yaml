@@ -1,10 +1,13 @@
 # Deep Q-learning with our best settings. Discrete actions.
-defaults: [_replay, _self_]
+defaults: [_replay, _epsilon, _self_]
 name: dqn
 _target_: deeprl.learners.dqn.DQN
-epsilon_start: 1.0  # the chance of a random action at first
-epsilon_end: 0.01  # and at last
-epsilon_steps: 40_000  # steps from one to the other
-target_period: 1000  # steps between copies to the target network
-dueling: true  # Q as a state value plus advantages (Wang et al. 2016)
+target_network: true  # false bootstraps from the network that is learning
+target_period: 1000  # steps between updates of the target network
+target_rate: 1.0  # the share of the way that it moves: 1 is a copy, and less a soft update
+double: false  # the learning network chooses the next action (van Hasselt et al. 2016)
+quantiles: 1  # above 1, learn this many quantiles of the return (Dabney et al. 2018)
+noisy: false  # explore by learned noise in the head's weights (Fortunato et al. 2018)
+munchausen: 0.0  # the weight of the log-policy bonus (Vieillard et al. 2020); the paper has 0.9
+temperature: 0.03  # of Munchausen's soft policy
 n_step: 3

@@ -24,6 +24,10 @@ class Replay:
         steps = self.drawable()
         return torch.randint(steps.start, steps.stop, (count,), generator=generator).numpy()
 
+    def newest(self, count: int) -> np.ndarray:
+        """For learning without replay."""
+        return np.resize(self.drawable()[-count:], count)
+
     def transitions(self, steps: np.ndarray, reward_scale: Tensor | float = 1.0) -> Transitions:
         store, device, windows = self.store, self.device, steps + self.window  # [n, B]
         rewards, *ends = (

@@ -1,4 +1,7 @@
-"""Deep Q-learning (Mnih et al. 2015): move Q(s, a) towards r + gamma * max Q_target(s', .)."""
+"""Deep Q-learning (Mnih et al. 2015): move Q(s, a) towards r + gamma * max Q_target(s', .).
+
+Each later improvement is a setting. In shapes, A counts the actions, and K the quantiles of a return: 1 for plain Q.
+"""
 
 import copy
 from dataclasses import dataclass
@@ -10,9 +13,9 @@ from deeprl.interfaces import Batch, Loss, Targets, Transitions
 from deeprl.networks.q_network import QNetwork
 from deeprl.networks.torsos import Networks
 from deeprl.ops.distributions import of_action
-from deeprl.ops.losses import huber_loss
+from deeprl.ops.losses import huber_loss, quantile_huber_loss
 from deeprl.ops.schedules import linear
-from deeprl.ranges import Count, Fraction, Natural
+from deeprl.ranges import Count, Fraction, Natural, NonNegative, Positive
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,15 @@ class Settings:
     epsilon_start: Fraction
     epsilon_end: Fraction
     epsilon_steps: Natural
+    target_network: bool
     target_period: Count
+    target_rate: Fraction
+    double: bool
     dueling: bool
+    quantiles: Count
+    noisy: bool
+    munchausen: NonNegative
+    temperature: Positive
 
 
 class DQN(nn.Module):
@@ -32,27 +42,50 @@ class DQN(nn.Module):
     def __init__(self, networks: Networks, settings: Settings) -> None:
         super().__init__()
         self.settings = settings
-        self.policy = QNetwork(networks, settings.dueling)
-        self.target = copy.deepcopy(self.policy).requires_grad_(False)
-        self.register_buffer("target_copies", torch.tensor(-1))
+        self.policy = QNetwork(networks, settings.dueling, settings.quantiles, settings.noisy)
+        self.target = copy.deepcopy(self.policy).requires_grad_(False) if settings.target_network else self.policy
+        self.register_buffer("target_copies", torch.tensor(0))
 
     def targets(self, transitions: Transitions) -> Targets:
-        next_values = self.target.value(transitions.next_observations)
-        return Targets(transitions.rewards + transitions.discounts * next_values)
+        rewards, tau = transitions.rewards, self.settings.temperature
+        next_returns = self.target(transitions.next_observations)  # [B, A, K]
+        # Double Q-learning (van Hasselt et al. 2016): one network chooses the action, and the other values it.
+        next_q = (self.policy(transitions.next_observations) if self.settings.double else next_returns).mean(2)
+        if self.settings.munchausen:  # Vieillard et al. 2020: a soft maximum, and a bonus for the likelier actions
+            log_policy = (self.target(transitions.observations).mean(2) / tau).log_softmax(1)
+            bonus = (tau * of_action(log_policy, transitions.actions)).clamp(min=-1)
+            rewards = rewards + self.settings.munchausen * bonus
+            next_log_policy = (next_q / tau).log_softmax(1)[..., None]
+            next_values = (next_log_policy.exp() * (next_returns - tau * next_log_policy)).sum(1)
+        else:
+            next_values = of_action(next_returns, next_q.argmax(1))
+        return Targets(rewards[:, None] + transitions.discounts[:, None] * next_values)  # [B, K]
 
     def loss(self, batch: Batch) -> Loss:
-        q_values = of_action(self.policy(batch.observations), batch.actions)
-        loss = huber_loss(q_values, batch.returns)
-        return Loss(loss, metrics={"loss/value": loss, "value/estimate": q_values, "value/target": batch.returns})
+        predicted = of_action(self.policy(batch.observations), batch.actions)  # [B, K]
+        if self.settings.quantiles > 1:
+            loss = quantile_huber_loss(predicted, batch.returns)
+        else:
+            loss = huber_loss(predicted, batch.returns).squeeze(1)
+        metrics = {"loss/value": loss, "value/estimate": predicted, "value/target": batch.returns}
+        return Loss(loss, metrics, errors=batch.returns - predicted)
 
     def schedule(self, step: int) -> dict[str, float]:
         settings = self.settings
-        if step // settings.target_period > self.target_copies:
-            self.target_copies.fill_(step // settings.target_period)
-            self.target.copy_from(self.policy)
+        if step == 0:  # the first weights may have come from another run
+            self.target.follow(self.policy, rate=1)
+        elif due := step // settings.target_period - int(self.target_copies):
+            self.target_copies += due
+            self.target.follow(self.policy, rate=1 - (1 - settings.target_rate) ** due)
+        if settings.noisy:
+            self.policy.draw_noise()
+            self.target.draw_noise()
         epsilon = linear(step, settings.epsilon_start, settings.epsilon_end, settings.epsilon_steps)
         self.policy.epsilon.fill_(epsilon)
         return {"policy/epsilon": epsilon}
 
     def targets_fixed_until(self, step: int) -> int:
-        return (step // self.settings.target_period + 1) * self.settings.target_period
+        settings = self.settings
+        if settings.double or settings.noisy or not settings.target_network:
+            return step
+        return (step // settings.target_period + 1) * settings.target_period

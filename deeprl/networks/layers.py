@@ -69,3 +69,10 @@ class _TanhBySigmoid(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Any:
         return torch.ops.aten.tanh_backward(*gradients, *context.saved_tensors)
+
+
+class Flatten(nn.Module):
+    """In the order of channels-last memory, so that nothing is copied."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.permute(0, 2, 3, 1).flatten(1)

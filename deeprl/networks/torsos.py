@@ -10,18 +10,13 @@ from torch import Tensor, nn
 
 from deeprl.errors import UserError
 from deeprl.networks.inputs import Inputs
-from deeprl.networks.layers import Convolution, Tanh, dense
+from deeprl.networks.layers import Convolution, Flatten, Tanh, dense
 from deeprl.ranges import Count
 from deeprl.spaces import Spaces
 
+Activation = Literal["relu", "tanh"]
+Init = Literal["uniform", "orthogonal"]
 JOINT_UNITS = 256  # where the parts of a mixed observation meet
-
-
-class Flatten(nn.Module):
-    """In the order of channels-last memory, so that nothing is copied."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return maps.permute(0, 2, 3, 1).flatten(1)
 
 
 class Network(nn.Sequential):
@@ -32,9 +27,9 @@ class Network(nn.Sequential):
         shape: tuple[int, ...],
         convolutions: list[tuple[Count, Count, Count]],
         hidden: list[Count],
-        activation: Literal["relu", "tanh"],
+        activation: Activation,
         layer_norm: bool,
-        init: Literal["uniform", "orthogonal"],
+        init: Init,
     ) -> None:
         super().__init__()
         if convolutions and len(shape) != 3:

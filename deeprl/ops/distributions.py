@@ -19,8 +19,12 @@ def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
 
 
 def of_action(scores: Tensor, actions: Tensor) -> Tensor:
-    """scores[..., action]"""
-    return scores.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+    """Each row's entry for its action. The axis of the actions follows those of the rows, and more may follow it."""
+    axis = actions.dim()
+    index = actions.view(*actions.shape, *[1] * (scores.dim() - axis)).expand(
+        *actions.shape, 1, *scores.shape[axis + 1 :]
+    )
+    return scores.gather(axis, index).squeeze(axis)
 
 
 class Categorical:

@@ -13,6 +13,15 @@ def huber_loss(predictions: Tensor, targets: Tensor) -> Tensor:
     return functional.huber_loss(predictions, targets, reduction="none")
 
 
+def quantile_huber_loss(quantiles: Tensor, samples: Tensor) -> Tensor:
+    """Equation 10 of Dabney et al. 2018, for [B, K] against [B, K], as a mean over both."""
+    check_same_shape(quantiles, samples)
+    count = quantiles.shape[1]
+    levels = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count
+    predictions, targets = torch.broadcast_tensors(quantiles[:, :, None], samples[:, None, :])
+    return (huber_loss(predictions, targets) * torch.where(targets < predictions, 1 - levels, levels)).mean((1, 2))
+
+
 def value_loss(values: Tensor, returns: Tensor) -> Tensor:
     """The squared error."""
     check_same_shape(values, returns)

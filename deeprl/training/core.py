@@ -46,9 +46,12 @@ class Core:
         return descent
 
     def schedule(self, step: int) -> None:
+        self._anneal(step)
+        self.gauges.update(self.learner.schedule(step))
+
+    def _anneal(self, step: int) -> None:
         for descent in self.descents:
             descent.schedule(step)
-        self.gauges.update(self.learner.schedule(step))
 
     @property
     def reward_scale(self) -> torch.Tensor:
@@ -59,13 +62,14 @@ class Core:
         rollout = StoredRollout(self.store, self.device, self.chunk, self.collector.has_values, once)
         self.normalizer.observe_rewards(self.store.oldest, rollout.rows)
         rollout.rewards /= self.reward_scale
-        self.schedule(self.collector.steps - len(rollout.rows))  # its first step, so the last update's rate is not 0
+        self._anneal(self.collector.steps - len(rollout.rows))  # its first step, so the last update's rate is not 0
         return rollout
 
     def finish(self, rollout: StoredRollout) -> None:
         """Only now do its states move the normalisation: the policy that learned was the one that acted."""
         self.normalizer.observe_states(self.store.oldest, rollout.rows)
         self.store.forget(before=self.store.time)
+        self.gauges.update(self.learner.schedule(self.collector.steps))
 
 
 class Method(Stateful, Protocol):

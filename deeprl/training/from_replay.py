@@ -6,10 +6,13 @@ from typing import cast
 
 import torch
 
+from deeprl.errors import UserError
+from deeprl.experience.priorities import Priorities
 from deeprl.experience.replay import Replay
 from deeprl.interfaces import Array, Batch, ReplayLearner, State, Step
 from deeprl.ranges import Count, Fraction, Natural
 from deeprl.runtime import limits
+from deeprl.runtime.transfer import to_tensor
 from deeprl.training.core import Core
 
 NORMALIZER_PERIOD = 32  # steps of each copy between looks at the new experience
@@ -24,6 +27,14 @@ class ReplaySettings:
     learning_starts: Natural
     train_every: Count
     gradient_steps: Count
+    replay: bool
+    prioritized: bool
+    priority_exponent: Fraction
+    priority_correction: Fraction
+
+    def __post_init__(self) -> None:
+        if self.prioritized and not self.replay:
+            raise UserError("algo.prioritized=true needs algo.replay=true.")
 
     def length(self, copies: int, bytes_per_step: int) -> int:
         limits.check_fits("algo.replay_capacity", self.replay_capacity, bytes_per_step)
@@ -54,6 +65,10 @@ class FromReplay:
         self.core, self.settings, self.learner = core, settings, cast(ReplayLearner, core.learner)
         self.replay = Replay(core.store, settings.n_step, settings.gamma, core.device)
         self.descent = core.descent(self.learner.loss)
+        slots = core.store.length * core.store.copies
+        self.priorities = Priorities(slots, settings.priority_exponent) if settings.prioritized else None
+        # Priorities change with each update, and without replay there is only the one newest batch.
+        self.most_at_once = core.chunk // settings.batch_size if settings.replay and not settings.prioritized else 1
 
     def learn(self, step: Step) -> None:
         core, settings = self.core, self.settings
@@ -66,25 +81,42 @@ class FromReplay:
             now = settings.step_of(self.descent.updates)
             core.schedule(now)
             same_targets = settings.updates_by(self.learner.targets_fixed_until(now) - 1) - self.descent.updates
-            self._update(max(1, min(owed, same_targets, core.chunk // settings.batch_size)))
+            self._update(max(1, min(owed, same_targets, self.most_at_once)))
         if not owed:
             core.schedule(core.collector.steps)
 
     def _update(self, count: int) -> None:
         """The targets of `count` updates are computed in one pass."""
         core, size = self.core, self.settings.batch_size
-        transitions = self.replay.transitions(self.replay.uniform(count * size, core.generator), core.reward_scale)
+        steps, weights = self._draw(count * size)
+        transitions = self.replay.transitions(steps, core.reward_scale)
         with torch.no_grad():
             returns, nothing = self.learner.targets(transitions).returns, torch.empty(0)
         for start in range(0, count * size, size):
             rows = slice(start, start + size)
             observations = {name: part[rows] for name, part in transitions.observations.items()}
-            batch = Batch(observations, transitions.actions[rows], returns[rows], nothing, nothing)
-            self.descent.step([batch])
+            errors = self.descent.step(
+                [Batch(observations, transitions.actions[rows], returns[rows], nothing, nothing, weights)]
+            )
+            if self.priorities is not None:
+                if errors is None:
+                    raise UserError("algo.prioritized=true needs a loss that gives its `errors`.")
+                self.priorities.update(steps, errors.view(size, -1).mean(1).abs().numpy(force=True))
         core.samples += count * size
 
+    def _draw(self, count: int) -> tuple[Array, torch.Tensor | None]:
+        """Steps, and their weights in the loss."""
+        if self.priorities is not None:
+            self.priorities.follow(self.replay.drawable())
+            steps, weights = self.priorities.draw(count, self.settings.priority_correction, self.core.generator)
+            return steps, to_tensor(weights / count, self.core.device)
+        return self.replay.uniform(count, self.core.generator) if self.settings.replay else self.replay.newest(
+            count
+        ), None
+
     def state_dict(self) -> State:
-        return {}
+        return self.priorities.state_dict() if self.priorities else {}
 
     def load_state_dict(self, state: State) -> None:
-        pass
+        if self.priorities:
+            self.priorities.load_state_dict(state)

@@ -17,7 +17,9 @@ def brisk(algo):
     common = {"algo": algo, "algo.lr": 0.01, "algo.lr_schedule": "linear", "network.hidden": [16], "steps": 6000}
     if JOBS[algo] == "replay":
         return common | quick(algo) | {"algo.train_every": 8, "algo.target_period": 50, "algo.epsilon_steps": 2000}
-    return common | ({"algo.rollout_steps": 8, "algo.epochs": 2} if JOBS[algo] == "rollouts" else {})
+    if algo not in POLICY_GRADIENT:
+        common["algo.epsilon_steps"] = 2000
+    return common | ({"env.num_envs": 8, "algo.rollout_steps": 8, "algo.epochs": 2} if JOBS[algo] == "rollouts" else {})
 
 
 @pytest.mark.parametrize("algo", [algo for algo in DEEP if algo != "reinforce"])

@@ -1,9 +1,13 @@
+import math
+
 import pytest
 import torch
-from helpers import advance, composed, job_of
+from helpers import advance, composed, job_of, quick
 from torch import nn
 
+import deeprl
 from deeprl import user_code
+from deeprl.interfaces import Transitions
 
 
 class Normalized(nn.Sequential):
@@ -43,6 +47,108 @@ def test_the_target_holds_still_and_then_follows_with_its_buffers():
         assert not any(torch.equal(online[name], first[name]) for name in first)
         advance(job, 100)
         torch.testing.assert_close(target, online)
+
+
+def learner(*overrides, online, target):
+    """Over three actions, with these outputs in every state."""
+    plain = ["algo=dqn_classic", "env=Acrobot", "env.num_envs=1", "network.hidden=[]"]
+    with job_of(*plain, *overrides) as job, torch.no_grad():
+        for network, outputs in (job.core.learner.target, target), (job.core.learner.policy, online):
+            network.head.weight.zero_()
+            network.head.bias.copy_(torch.tensor(outputs).flatten())
+        return job.core.learner
+
+
+STATE = {"observation": torch.zeros(1, 6)}
+MOVE = Transitions(STATE, torch.tensor([0]), torch.tensor([1.0]), torch.tensor([0.5]), STATE)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "target"),
+    [([], 1 + 0.5 * 6), (["algo.double=true"], 1 + 0.5 * 4), (["algo.target_network=false"], 1 + 0.5 * 9)],
+)
+def test_who_chooses_and_who_values_the_next_action(overrides, target):
+    assert learner(*overrides, online=[1.0, 9.0, 3.0], target=[2.0, 4.0, 6.0]).targets(MOVE).returns.item() == target
+
+
+def test_dueling_subtracts_the_mean_advantage():
+    outputs = [10.0, 1.0, 2.0, 6.0]
+    assert learner("algo.dueling=true", online=outputs, target=outputs).policy.q_values(STATE).tolist() == [[8, 9, 13]]
+
+
+def test_quantile_targets_shift_the_distribution_of_the_action_with_the_best_mean():
+    outputs = [[-8.0, 8.0], [2.0, 4.0], [0.0, 0.0]]
+    assert learner("algo.quantiles=2", online=outputs, target=outputs).targets(MOVE).returns.tolist() == [[2, 3]]
+
+
+@pytest.mark.parametrize(("first", "log_policy"), [(0.0, math.log(1 / 3)), (-9.0, -2.0)])  # the second is clipped
+def test_munchausen_adds_the_scaled_log_policy_and_takes_the_soft_maximum(first, log_policy):
+    q_values = [first, 0.0, 0.0]
+    dqn = learner("algo.munchausen=0.9", "algo.temperature=0.5", online=[5.0, 0.0, 0.0], target=q_values)
+    soft_maximum = 0.5 * math.log(sum(math.exp(q / 0.5) for q in q_values))
+    assert dqn.targets(MOVE).returns.item() == pytest.approx(1 + 0.9 * 0.5 * log_policy + 0.5 * soft_maximum)
+
+
+def test_soft_updates_compound():
+    dqn = learner("algo.target_rate=0.5", "algo.target_period=10", online=[8.0] * 3, target=[0.0] * 3)
+    values = []
+    for step in 9, 10, 19, 30:
+        dqn.schedule(step)
+        values.append(dqn.target.value(STATE).item())
+    assert values == [0, 4, 4, 7]
+
+
+def test_the_target_starts_as_the_network_that_init_from_gave():
+    dqn = learner("algo.target_rate=0.01", online=[8.0] * 3, target=[0.0] * 3)
+    dqn.schedule(0)
+    assert dqn.target.value(STATE) == 8
+
+
+def test_noisy_nets_explore_by_their_weights_and_evaluate_without():
+    with job_of("algo=rainbow", "env=CartPole", "algo.quantiles=1", "algo.dueling=false", "network.hidden=[]") as job:
+        dqn, state, draws = job.core.learner, {"observation": torch.zeros(1, 4)}, []
+        for _ in range(2000):
+            dqn.schedule(0)
+            draws.append(torch.cat([dqn.policy.q_values(state, noisy) for noisy in (True, False)], 1).detach())
+    deviations, means = torch.std_mean(torch.cat(draws), 0)
+    # At an input of 0 only the bias is noisy: 0.5 / sqrt(4) times sign(z) sqrt(|z|), whose variance is sqrt(2 / pi).
+    assert deviations.tolist() == pytest.approx([0.25 * (2 / math.pi) ** 0.25] * 2 + [0, 0], abs=0.01)
+    assert means[:2].tolist() == pytest.approx(means[2:].tolist(), abs=0.02)
+
+
+def test_without_replay_an_update_sees_the_newest_steps():
+    settings = [
+        "algo.replay=false",
+        "algo.n_step=1",
+        "algo.batch_size=2",
+        "algo.train_every=1",
+        "algo.learning_starts=5",
+    ]
+    with job_of("algo=dqn", "env=toys:Counter-v0", "env.num_envs=1", *settings) as job:
+        seen = []
+        job.core.descents[0].gradient.objective = lambda batch: seen.append(batch) or job.core.learner.loss(batch)
+        advance(job, 6)
+    assert seen[0].observations["observation"].flatten().tolist() == [201, 202]
+
+
+def test_all_options_combine(train):
+    options = [
+        "algo.munchausen=0.9",
+        "algo.temperature=0.001",
+        "algo.target_rate=0.5",
+        "algo.target_period=16",
+        "algo.gamma=0.9",
+    ]
+    run = train(
+        *options,
+        "algo.lr=0.01",
+        "network.layer_norm=true",
+        algo="rainbow",
+        env="toys:Masked-v0",
+        steps=4000,
+        **quick("rainbow"),
+    )
+    assert deeprl.load(run).value(0) == pytest.approx(-9, abs=0.5)
 
 
 def test_the_classic_baseline_is_the_cited_one():

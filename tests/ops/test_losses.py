@@ -30,6 +30,14 @@ def test_clipping_removes_only_the_gradient_that_leads_further_out():
     assert ratios.grad.tolist() == [-2, 0, 2, -2, 0]
 
 
+def test_each_quantile_is_pulled_towards_its_level():
+    quantiles = torch.zeros(1, 2, requires_grad=True)  # at levels 1/4 and 3/4
+    loss = losses.quantile_huber_loss(quantiles, torch.tensor([[-0.5, 3.0]]))
+    loss.backward()
+    assert loss.item() == (0.75 * 0.125 + 0.25 * 2.5 + 0.25 * 0.125 + 0.75 * 2.5) / 4
+    assert (4 * quantiles.grad).tolist() == [[0.75 * 0.5 - 0.25, 0.25 * 0.5 - 0.75]]
+
+
 def test_standardize():
     assert losses.standardize(torch.tensor([3.0])).tolist() == [0]
     among = torch.tensor([True, True, False])

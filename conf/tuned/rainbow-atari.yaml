@@ -1,0 +1,3 @@
+# @package _global_
+defaults: [dqn-atari, _self_]
+algo: {n_step: 3}
