@@ -1,7 +1,7 @@
 # @package _global_
 # A good policy from whole episodes' returns.
 defaults: [_episodes, _exploration, _self_, override /env: GridWorld]
-steps: 3_000_000
+steps: 6_000_000
 algo:
   name: mc_control
   job: tabular.mc_control

@@ -64,8 +64,8 @@ def test_blackjack_exactly_and_by_monte_carlo_control(solve):
     assert exact.act(HANDS).tolist() == [known_strategy(*hand) for hand in HANDS]
     with (exact.run.dir / "values.csv").open() as file:
         assert len({row["state"]: row["action"] for row in csv.DictReader(file)}) == 280
-    learned, clear = solve(algo="mc_control", env="Blackjack"), np.abs(np.diff(exact.q_values(HANDS))).ravel() > 0.07
-    assert clear.sum() > 160
+    learned, clear = solve(algo="mc_control", env="Blackjack"), np.abs(np.diff(exact.q_values(HANDS))).ravel() > 0.05
+    assert clear.sum() > 170
     assert (learned.act(HANDS) == exact.act(HANDS))[clear].all()
 
 
