@@ -1,6 +1,7 @@
 """The `deeprl` command. Each subcommand imports what it needs, so that help and typos answer at once."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from deeprl.errors import UserError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if arguments[:1] == ["train"]:  # its arguments are Hydra's
             from deeprl import train_command

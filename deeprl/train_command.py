@@ -34,6 +34,8 @@ def main(arguments: list[str]) -> int:
     except HydraException as error:
         raise UserError(str(error)) from None
     flags = [argument for argument in arguments if argument not in parsed.overrides]
+    if parsed.cfg == "job" or parsed.help:
+        flags.append("--resolve")
     failures: list[UserError] = []
 
     @hydra.main(config_path=str(config.CONF), config_name="train", version_base="1.3")

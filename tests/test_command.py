@@ -110,7 +110,8 @@ def test_the_layers_are_learner_then_tuned_then_experiment_then_command_line(cap
 
 
 def test_hydras_flags(capsys):
-    assert typed(capsys, "algo=dqn_classic", "env=ALE/Pong-v5", "--cfg", "job")[0] == 0
+    shown = yaml.safe_load(typed(capsys, "algo=dqn_classic", "env=ALE/Pong-v5", "--cfg", "job")[1])
+    assert (shown["env"]["name"], shown["network"]["name"]) == ("ALE/Pong-v5", "nature")
     with pytest.raises(SystemExit):
         cli.main(["train", "--help"])
     assert "replay_capacity" in capsys.readouterr().out

@@ -20,7 +20,7 @@ from deeprl.envs.vector import InProcess, Make
 from deeprl.errors import UserError
 from deeprl.stop_signals import STOP_SIGNALS
 
-CLOSING_SECONDS = 5
+STARTING_SECONDS, CLOSING_SECONDS = 60, 5
 
 
 class WorkerError(Exception):
@@ -31,7 +31,7 @@ class Workers:
     """A `Host`. Copy i lives in worker i modulo their number."""
 
     def __init__(self, make: Make, copies: int, use_mask: bool, workers: int, timeout: float) -> None:
-        self.timeout = timeout
+        self.timeout, self.grace = timeout, STARTING_SECONDS  # the first answer also waits for Python's imports
         self.shares = [range(worker, copies, workers) for worker in range(min(workers, copies))]
         self.pipes: list[Connection] = []
         self.processes: list[Any] = []
@@ -57,6 +57,7 @@ class Workers:
             with contextlib.suppress(OSError):  # a dead worker is reported below
                 pipe.send((method, {index: arguments[index] for index in share if index in arguments}))
         replies = [self._receive(worker, method) for worker in range(len(self.pipes))]
+        self.grace = 0
         results: dict[int, Any] = {}
         for reply in replies:
             if isinstance(reply, Exception):
@@ -67,7 +68,7 @@ class Workers:
     def _receive(self, worker: int, method: str) -> Any:
         whose = f"The worker of environment copy {', '.join(map(str, self.shares[worker]))}"
         try:
-            if not self.pipes[worker].poll(self.timeout):
+            if not self.pipes[worker].poll(self.timeout + self.grace):
                 raise UserError(f"{whose} hangs in {method}(): no answer in env.timeout_seconds={self.timeout:g}.")
             return self.pipes[worker].recv()
         except (EOFError, OSError):

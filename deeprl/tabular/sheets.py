@@ -92,13 +92,13 @@ def read(file: str, required: Sequence[str], optional: Sequence[str] = ()) -> Sh
             for _, row in itertools.islice(rows, TITLE_ROWS):
                 header = [cell.strip().lower() for cell in row]
                 if set(required) <= set(header):
-                    return _body(path, delimiter, header, rows, [*required, *optional])
+                    return _body(path, text, delimiter, header, rows, [*required, *optional])
         except csv.Error as error:
             raise UserError(f"{path} is not a CSV file, or a quotation mark in it is never closed: {error}.") from None
     raise UserError(f"{path} needs a header row with the columns {', '.join(required)}. It begins: {text[:60]!r}")
 
 
-def _body(path: Path, delimiter: str, header: list[str], rows: Any, wanted: list[str]) -> Sheet:
+def _body(path: Path, text: str, delimiter: str, header: list[str], rows: Any, wanted: list[str]) -> Sheet:
     if twice := [name for name in wanted if header.count(name) > 1]:
         raise UserError(f"{path} has two columns called {twice[0]}.")
     places = {name: header.index(name) for name in wanted if name in header}
@@ -118,6 +118,8 @@ def _body(path: Path, delimiter: str, header: list[str], rows: Any, wanted: list
         sheet.lines.append(line)
         for column, place in columns:
             column.append(row[place].strip())
+        if "\n" in row[-1] and text.endswith(row[-1]):
+            raise UserError(f"{path}, row {line}: a quotation mark is never closed.")
     if not sheet.lines:
         raise UserError(f"{path} has no rows below its header.")
     return sheet

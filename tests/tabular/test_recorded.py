@@ -66,6 +66,7 @@ def test_a_file_as_it_is_really_saved(values, text):
         ("episode,state,reward\n1,A,1\n,B,1\n", "row 3: the episode is empty"),
         ("episode,state,reward\n1,A,1\n2,A,1\n1,A,1\n", "row 4: episode '1' comes back"),
         ('episode,state,reward\n1,"A,1\n1,B,1\n', "row 2"),
+        ('episode,state,reward,note\n1,A,1,"oops\n1,B,1,\n', "row 2: a quotation mark is never closed"),
         ("episode,state,reward,Reward\n1,A,1,2\n", "two columns called reward"),
         ("episode,state,rewrad\n1,A,1\n", "columns episode, state, reward"),
         ("episode,state,reward\n", "no rows"),

@@ -34,7 +34,7 @@ def test_a_faulty_environment_ends_the_run_with_all_saved_up_to_it(train, fault,
     with pytest.raises(error, match=message):
         train(
             **FAULTY,
-            **{"env.kwargs.fault": fault, "env.workers": workers, "env.timeout_seconds": 3 if fault == "hang" else 60},
+            **{"env.kwargs.fault": fault, "env.workers": workers, "env.timeout_seconds": 1 if fault == "hang" else 60},
         )
     state = last_checkpoint("run")
     assert state["step"] == 600
