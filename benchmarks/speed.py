@@ -1,13 +1,14 @@
-"""Steps per second while learning, against the peers on the same work: python benchmarks/speed.py [WORDS...]
+"""Steps per second while learning, against the peers on the same work: python benchmarks/speed.py [PATTERN...]
 
 The libraries take turns, each in a new process, and the table gives medians over the rounds. Only the works whose
-names hold one of the words are run. docs/performance.md says what "the same work" means.
+names match a regular expression are run. docs/performance.md says what "the same work" means.
 """
 
 import argparse
 import contextlib
 import io
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -169,7 +170,7 @@ def peers_python() -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*")
+    parser.add_argument("patterns", nargs="*")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=6)
     parser.add_argument("--ours", help=argparse.SUPPRESS)
@@ -180,7 +181,7 @@ def main() -> None:
     python, machine, rows = peers_python(), hardware(), []
     print(f"{machine['flops'] / 1e9:.0f} GFLOP/s in fp32, {machine['emulation']:,.0f} emulator steps/s", flush=True)
     for name, work in WORKS.items():
-        if not arguments.words or any(word in name for word in arguments.words):
+        if not arguments.patterns or any(re.search(pattern, name) for pattern in arguments.patterns):
             rows += compare(name, work, python, machine, arguments.rounds, arguments.seconds)
     print_table(
         ["Work", "Peer", "Peer's steps/s", "Ours", "Ratio", "Ratio by round", "MiB, peer / ours", "Share of the limit"],

@@ -42,7 +42,8 @@ class LargeDense(nn.Linear):
         """BLAS repacks its right-hand matrix on every call, so the large one goes on the left."""
         if not _on_cpu_in_fp32(rows):
             return super().forward(rows)
-        return torch.addmm(self.bias[:, None], self.weight, rows.T.contiguous()).T.contiguous()
+        columns = rows.T.contiguous() if rows.requires_grad else rows.T  # the copy keeps it left in the backward pass
+        return torch.addmm(self.bias[:, None], self.weight, columns).T.contiguous()
 
 
 def dense(width: int, units: int) -> nn.Linear:
