@@ -10,7 +10,7 @@ from torch import Tensor
 
 from deeprl.errors import UserError
 from deeprl.interfaces import Array, Arrays, Policy, Tensors
-from deeprl.ops.distributions import EpsilonGreedy, Gaussian
+from deeprl.ops.distributions import EpsilonGreedy, Gaussian, draw_noise
 from deeprl.spaces import MASK, Spaces
 
 
@@ -36,7 +36,7 @@ class Agent:
         distribution = self.policy.distribution(observations)
         if sample:
             rows = len(observations[self.spaces.parts[0].name])
-            chosen = distribution.sample(torch.randn(rows, self.spaces.actions.noise, generator=self.generator))
+            chosen = distribution.sample(draw_noise(self.spaces.actions, rows, generator=self.generator))
         else:
             chosen = distribution.mode()
         actions = self.spaces.actions.decode(chosen.numpy())

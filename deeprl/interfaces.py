@@ -91,7 +91,7 @@ class Policy(Protocol):
     """A `torch.nn.Module` that holds all of a trained agent, its normalisation included."""
 
     def act(self, observations: Tensors, noise: Tensor) -> Decision:
-        """Explore, by standard normal numbers [B, Actions.noise]."""
+        """Explore, by the numbers from `ops.distributions.draw_noise`."""
 
     def distribution(self, observations: Tensors) -> Distribution: ...
     def value(self, observations: Tensors) -> Tensor: ...

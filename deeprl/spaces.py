@@ -112,11 +112,6 @@ class Actions:
         """How many numbers a policy's head must give."""
         return sum(self.sizes) or len(self.low)
 
-    @cached_property
-    def noise(self) -> int:
-        """How many random numbers it takes to draw an action."""
-        return len(self.low) or len(self.sizes) * (max(self.sizes) + 1)
-
     def zeros(self, *rows: int) -> Array:
         shape = () if self.kind == "Discrete" else (math.prod(self.shape),)
         return np.zeros((*rows, *shape), np.float32 if self.kind == "Box" else np.int64)
@@ -138,9 +133,9 @@ class Actions:
         if self.kind == "Box":
             actions = np.minimum(np.maximum(actions * scale + shift, low), high)
             actions = actions if self.dtype.startswith("float") else actions.round()
-        else:
+        elif any(self.starts):
             actions = actions + shift
-        return actions.astype(self.dtype, copy=False).reshape(-1, *self.shape)
+        return actions.astype(self.dtype).reshape(-1, *self.shape)
 
     def encode_mask(self, mask: Any) -> Array:
         """A mask as Gymnasium's `sample(mask)` takes it, as one flag for each output of the policy."""

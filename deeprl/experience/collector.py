@@ -11,8 +11,11 @@ from deeprl.envs.journal import Journal
 from deeprl.errors import DivergedError
 from deeprl.experience.store import Store
 from deeprl.interfaces import Array, Episodes, Policy, State, Step, Tensors
+from deeprl.ops.distributions import draw_noise
 from deeprl.runtime.capture import Captured
 from deeprl.runtime.transfer import to_device
+
+NOISE_STEPS = 32
 
 
 class Collector:
@@ -28,7 +31,7 @@ class Collector:
         self.journal, self.policy, self.store, self.generator, self.device = journal, policy, store, generator, device
         self.copies = store.copies
         self.decide = Captured(self._decide, cast(torch.nn.Module, policy), capture)
-        self.noise: Tensor | None = None  # drawn for the next step, and kept if the environment fails in it
+        self.noise: list[Tensor] = []  # for the next few steps, last first. A step that fails does not use its share up
         self.steps = 0
         self.returns, self.lengths = np.zeros(self.copies), np.zeros(self.copies, np.int64)  # of the running episodes
         self.has_values = False  # whether the policy gives them as it acts
@@ -41,10 +44,11 @@ class Collector:
     def step(self, active: Array | None = None) -> tuple[Step, Episodes | None]:
         """One step of the active copies. If the environment fails, all is left as it was before."""
         started = perf_counter()
-        if self.noise is None:
-            self.noise = torch.randn(self.copies, self.journal.env.spaces.actions.noise, generator=self.generator)
-        decided = self.decide(to_device(self.observations, self.device) | {"noise": self.noise.to(self.device)})
-        decision = {name: tensor.numpy(force=True) for name, tensor in decided.items()}
+        if not self.noise:
+            noise = draw_noise(self.journal.env.spaces.actions, NOISE_STEPS, self.copies, generator=self.generator)
+            self.noise = list(noise.to(self.device))
+        decided = self.decide(to_device(self.observations, self.device) | {"noise": self.noise[-1]})
+        decision = {name: tensor.cpu().numpy() for name, tensor in decided.items()}
         actions = decision["actions"].copy()  # kept for long: a view would keep its tensor too
         if actions.dtype.kind == "f" and not np.isfinite(actions).all():
             raise DivergedError("an action", self.steps)
@@ -53,7 +57,8 @@ class Collector:
         self.acting_seconds += acted - started
         self.env_seconds += perf_counter() - acted
         self.store.add(actions, step, decision.get("log_probs"), decision.get("values"))
-        self.observations, self.noise, self.has_values = step.observations, None, "values" in decision
+        self.noise.pop()
+        self.observations, self.has_values = step.observations, "values" in decision
         return step, self._count(step, active)
 
     @torch.no_grad()
@@ -99,6 +104,6 @@ class Collector:
         self.steps = state["steps"]
         self.returns, self.lengths = np.asarray(state["returns"]), np.asarray(state["lengths"])
         self.generator.set_state(state["generator"])
-        self.noise = state["noise"]
+        self.noise = [noise.to(self.device) for noise in state["noise"]]
         self.journal.load_state_dict(state["journal"])
         self.store.load_state_dict(state["store"])

@@ -22,12 +22,12 @@ class StoredRollout:
         self.values: Tensor | None = None  # as `values_under` last gave them
         self.rewards = self._read(store.rewards)
         self.ends = Ends(self._read(store.terminated), self._read(store.ended))
-        ended = self.ends.ended
-        self.real = ended.cumsum(0) == ended.long() if once else torch.ones_like(ended)
-        self.rows = np.flatnonzero(self.real.cpu().numpy())  # the real ones, in the flattened rollout
+        ended = store.read(store.ended, self.steps).reshape(self.shape)
+        real = ended.cumsum(0) == ended if once else np.ones_like(ended)
+        self.real, self.rows = to_tensor(real, device), np.flatnonzero(real)  # the rows are of the flattened rollout
 
     def _read(self, column: Array) -> Tensor:
-        return to_tensor(self.store.read(column, self.steps), self.device).view(self.shape)
+        return to_tensor(self.store.read(column, self.steps).reshape(self.shape), self.device)
 
     def values_under(self, critic: Callable[[Tensors], Tensor]) -> tuple[Tensor, Tensor]:
         store, copies = self.store, self.store.copies
@@ -47,6 +47,17 @@ class StoredRollout:
         self.values = values.view(self.shape)
         return self.values, next_values.view(self.shape)
 
+    def tensors(self) -> Tensors:
+        """All of it, for a `WholeRollout`."""
+        states, next_states = self.store.observations(self.steps), self.store.next_observations(self.steps)
+        both = to_device({name: np.concatenate([states[name], next_states[name]]) for name in states}, self.device)
+        return both | {
+            "rewards": self.rewards,
+            "terminated": self.ends.terminated,
+            "ended": self.ends.ended,
+            "real": self.real,
+        }
+
     def batch(self, targets: Targets, rows: Array, weights: Tensor | None = None) -> Batch:
         """These rows of the flattened rollout."""
         store, steps, device = self.store, self.steps[rows], self.device
@@ -59,3 +70,17 @@ class StoredRollout:
             log_probs=to_tensor(store.read(store.log_probs, steps), device),
             weights=weights,
         )
+
+
+class WholeRollout:
+    """A `Rollout` that is tensors alone, so that a learner's `targets` can be captured. It values most states twice."""
+
+    def __init__(self, tensors: Tensors) -> None:
+        self.observations = observations = dict(tensors)
+        self.rewards, self.real = observations.pop("rewards"), observations.pop("real")
+        self.ends = Ends(observations.pop("terminated"), observations.pop("ended"))
+        self.values: Tensor | None = None
+
+    def values_under(self, critic: Callable[[Tensors], Tensor]) -> tuple[Tensor, Tensor]:
+        self.values, next_values = critic(self.observations).view(2, *self.rewards.shape)
+        return self.values, next_values

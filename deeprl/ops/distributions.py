@@ -1,8 +1,8 @@
 """Distributions over actions, for a batch of states.
 
 Unlike `torch.distributions` they validate nothing, which is most of the cost on a small network. And `sample` is
-given its randomness, as standard normal numbers [B, Actions.noise]. So a policy is a pure function that can be
-captured, and one CPU generator serves on every device.
+given its randomness, from `draw_noise`. So a policy is a pure function that can be captured, and one CPU generator
+serves on every device.
 """
 
 import math
@@ -10,7 +10,17 @@ import math
 import torch
 from torch import Tensor
 
+from deeprl.spaces import Actions
+
 ILLEGAL = -1e9  # finite, so that 0 * ILLEGAL is 0 in an entropy or an expectation
+
+
+def draw_noise(actions: Actions, *rows: int, generator: torch.Generator) -> Tensor:
+    """Standard normal for continuous actions. For choices Gumbel: one for each option, and one to spare."""
+    if actions.kind == "Box":
+        return torch.randn(*rows, actions.outputs, generator=generator)
+    uniform = torch.rand(*rows, len(actions.sizes) * (max(actions.sizes) + 1), generator=generator)
+    return -(-uniform.clamp_(min=1e-20).log()).log()
 
 
 def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
@@ -35,9 +45,8 @@ class Categorical:
         return self.log_probs.argmax(-1)
 
     def sample(self, noise: Tensor) -> Tensor:
-        """The first of exponential clocks to ring, each running at the rate of its probability."""
-        uniform: Tensor = torch.special.ndtr(noise[..., : self.log_probs.shape[-1]].clamp(-5, 5))  # never 0 or 1
-        return (self.log_probs.exp() / uniform.log()).argmin(-1)
+        """The Gumbel-max trick."""
+        return (self.log_probs + noise[..., 1:]).argmax(-1)
 
     def log_prob(self, actions: Tensor) -> Tensor:
         return of_action(self.log_probs, actions)
@@ -107,7 +116,7 @@ class EpsilonGreedy:
         return self.q_values.argmax(-1)
 
     def sample(self, noise: Tensor) -> Tensor:
-        explores = torch.special.ndtr(noise[:, :1]) < self.epsilon
+        explores = (-(-noise[:, :1]).exp()).exp() < self.epsilon  # the spare one, made uniform again
         good_enough = self.q_values.amax(-1, True).masked_fill(explores, ILLEGAL / 2)
         return noise[:, 1:].masked_fill(self.q_values < good_enough, ILLEGAL).argmax(-1)
 

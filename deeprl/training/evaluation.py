@@ -9,7 +9,7 @@ import torch
 
 from deeprl.envs.source import Source
 from deeprl.interfaces import Arrays, Env, Evaluation, Policy
-from deeprl.ops.distributions import EpsilonGreedy, masked
+from deeprl.ops.distributions import EpsilonGreedy, draw_noise, masked
 from deeprl.runtime import limits
 from deeprl.runtime.streams import Stream, derive, generator, own_globals
 from deeprl.runtime.transfer import to_device
@@ -63,7 +63,7 @@ class Evaluator:
         return result
 
     def _act(self, env: Env, policy: Policy, observations: Arrays, generator: torch.Generator) -> np.ndarray:
-        noise = torch.randn(2, env.copies, env.spaces.actions.noise, generator=generator).to(self.device)
+        noise = draw_noise(env.spaces.actions, 2, env.copies, generator=generator).to(self.device)
         with torch.inference_mode():
             tensors = to_device(observations, self.device)
             distribution = policy.distribution(tensors)

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import torch
 
-from deeprl.interfaces import Array, State, Step
+from deeprl.experience.rollout import StoredRollout, WholeRollout
+from deeprl.interfaces import Array, State, Step, Targets, Tensors
 from deeprl.ops.losses import explained_variance
 from deeprl.ranges import Count
 from deeprl.runtime import limits
+from deeprl.runtime.capture import Captured
 from deeprl.training.core import Core
 
 
@@ -50,16 +52,18 @@ class FromRollouts:
     def __init__(self, core: Core, settings: RolloutSettings) -> None:
         self.core, self.settings = core, settings
         self.descent = core.descent(core.learner.loss)
+        self.small_targets = Captured(lambda tensors: self._targets(WholeRollout(tensors)), core.model, core.capture)
 
     def learn(self, step: Step) -> None:
         core, settings = self.core, self.settings
         if core.store.time - core.store.oldest < settings.rollout_steps:
             return
         rollout = core.rollout()
-        with torch.no_grad():
-            targets = core.learner.targets(rollout)
-        if rollout.values is not None:
-            core.gauges["value/explained_variance"] = _ExplainedVariance(rollout.values, targets.returns)
+        is_small = 2 * len(rollout.rows) <= core.chunk and not core.collector.has_values
+        found = self.small_targets(rollout.tensors()) if is_small else self._targets(rollout)
+        targets = Targets(found["returns"], found.get("advantages"))
+        if "values" in found:
+            core.gauges["value/explained_variance"] = _ExplainedVariance(found["values"], targets.returns)
         count = len(rollout.rows)
         size = settings.batch_size or count
         whole = [rollout.batch(targets, rollout.rows)] if size >= count else None
@@ -72,6 +76,11 @@ class FromRollouts:
                 self.descent.step([rollout.batch(targets, order[start : start + size])])
         core.samples += settings.epochs * count
         core.finish(rollout)
+
+    @torch.no_grad()
+    def _targets(self, rollout: StoredRollout | WholeRollout) -> Tensors:
+        found = self.core.learner.targets(rollout)._asdict() | {"values": rollout.values}
+        return {name: tensor for name, tensor in found.items() if tensor is not None}
 
     def state_dict(self) -> State:
         return {}
