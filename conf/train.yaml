@@ -12,7 +12,7 @@ minutes: null  # stop after this much training time
 target_score: null  # stop when the mean of the last 20 episodes reaches this
 device: auto  # cpu, cuda, cuda:1 or mps; auto keeps small networks on the CPU
 precision: auto  # fp32 or bf16; auto takes bf16 for convolutions on a CPU that has the instructions
-threads: auto  # torch's threads; auto is 1 for small networks, and otherwise the cores that the run may use
+threads: auto  # for torch and the emulator; auto is 1 for small networks, and otherwise the cores that the run may use
 capture: auto  # replay recorded tensor operations, on a CPU in fp32; auto for built-in code; false to debug a loss
 run_dir: null  # by default runs/<algo>-<env>-<time>-<unique>; a folder that holds this same run continues it
 resume: null  # a run folder to continue, with its own settings

@@ -75,7 +75,8 @@ class DeepPlan:
     ) -> tuple[Job, hardware.Hardware]:
         """`before`: the run's settings when it last ran. `start_from`: an agent whose weights to begin with."""
         settings, seed, copies = self.settings, self.settings.seed, self.settings.env.num_envs
-        env = stack.enter_context(contextlib.closing(self.source.copies(copies, limits.cores())))
+        env_threads = limits.cores() if settings.threads == "auto" else settings.threads
+        env = stack.enter_context(contextlib.closing(self.source.copies(copies, env_threads)))
         journal = Journal(env, lambda *keys: derive(seed, Stream.ENVIRONMENT, *keys), settings.env.exact_resume)
         observations = journal.start()
         spaces, step_bytes = env.spaces, Store.bytes_per_step(env.spaces)
@@ -87,22 +88,9 @@ class DeepPlan:
         if start_from is not None:
             _load_policy(learner, start_from, f"The agent in init_from={settings.init_from}")
         parameters = sum(one.numel() for one in model.parameters() if one.requires_grad)
-        convolutional = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
-        asked = {name: getattr(settings, name) for name in HARDWARE}
-        chosen = hardware.choose(asked, before, convolutional or parameters > hardware.SMALL_NETWORK, convolutional)
-        device = torch.device(chosen.device)
-        torch.set_num_threads(chosen.threads)
-        for torso in model.to(device).modules():
-            if isinstance(torso, Torso):
-                torso.bf16 = chosen.precision == "bf16"
+        chosen = self._place(model, parameters, before)
+        device, capture, chunk = torch.device(chosen.device), self._captures(chosen), _chunk_rows(inputs)
 
-        built_in = all(group["_target_"].startswith("deeprl.") for group in (settings.algo, settings.network))
-        capture = built_in if settings.capture == "auto" else settings.capture
-        capture = capture and chosen.device == "cpu" and chosen.precision == "fp32"
-
-        floats = sum(torch.Size(shape).numel() for shape in inputs.shapes)
-        chunk = max(1, min(MOST_CHUNK_ROWS, CHUNK_BYTES // (4 * floats)))
-        chunk = 1 << chunk.bit_length() - 1
         collector = Collector(journal, learner.policy, store, generator(seed, Stream.EXPLORATION), device, capture)
         collector.begin(observations)
         core = Core(
@@ -123,9 +111,25 @@ class DeepPlan:
             "Network": f"{settings.network['name']}, {parameters:,} parameters",
             "Environment": f"{copies} x {settings.env.name}: {env.describe()}",
         }
-        return DeepJob(
-            core, self.recipe.method(core), Evaluator(self.source, settings.eval, seed, device), lines
-        ), chosen
+        evaluator = Evaluator(self.source, settings.eval, seed, device, env_threads)
+        return DeepJob(core, self.recipe.method(core), evaluator, lines), chosen
+
+    def _place(self, model: nn.Module, parameters: int, before: Mapping[str, Any]) -> hardware.Hardware:
+        convolutional = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
+        asked = {name: getattr(self.settings, name) for name in HARDWARE}
+        chosen = hardware.choose(asked, before, convolutional or parameters > hardware.SMALL_NETWORK, convolutional)
+        torch.set_num_threads(chosen.threads)
+        for torso in model.to(chosen.device).modules():
+            if isinstance(torso, Torso):
+                torso.bf16 = chosen.precision == "bf16"
+        return chosen
+
+    def _captures(self, chosen: hardware.Hardware) -> bool:
+        """The user's own code may keep state in Python, which a recording would freeze."""
+        settings = self.settings
+        built_in = all(group["_target_"].startswith("deeprl.") for group in (settings.algo, settings.network))
+        wanted = built_in if settings.capture == "auto" else settings.capture
+        return wanted and chosen.device == "cpu" and chosen.precision == "fp32"
 
     def agent(self, state: State) -> Agent:
         spaces = Spaces.from_saved(state["spaces"])
@@ -133,6 +137,12 @@ class DeepPlan:
         learner = cast(Learner, model.requires_grad_(False))
         _load_policy(learner, state, "The saved agent")
         return Agent(learner.policy, spaces, float(inputs.returns.deviation), self.source.single)
+
+
+def _chunk_rows(inputs: Inputs) -> int:
+    """A power of two."""
+    floats = sum(torch.Size(shape).numel() for shape in inputs.shapes)
+    return 1 << (max(1, min(MOST_CHUNK_ROWS, CHUNK_BYTES // (4 * floats))).bit_length() - 1)
 
 
 def _load_policy(learner: Learner, agent: State, whose: str) -> None:

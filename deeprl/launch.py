@@ -44,6 +44,8 @@ def train(settings: Settings, more_minutes: bool) -> tuple[Run, signal.Signals |
                 terminal.summary(folder.path, result, settings.steps)
                 return Run(folder.path, result), None
         is_fresh = not any(folder.path.glob("checkpoints/step-*.pt"))
+        if is_fresh and folder.result_file.exists():  # starting over would overwrite its episodes and result
+            raise UserError(f"{folder.path} cannot continue, as its checkpoints are gone. Choose another run_dir.")
         start_from = _saved(settings.init_from, best=False)["agent"] if settings.init_from and is_fresh else None
         job, hardware = plan.job(before, start_from, stack)
         config |= dataclasses.asdict(hardware)

@@ -62,7 +62,10 @@ class TabularJob:
         return {"tables": self.solver.tables().state(), **self.solver.names()}
 
     def finish(self, folder: Path) -> list[str]:
-        return [f"Wrote {', '.join(self.solver.write(folder))}."]
+        notes = [f"Wrote {', '.join(self.solver.write(folder))}."]
+        if (error := self.solver.metrics().get("value/max_error")) is not None:
+            notes.append(f"The values are within {error:.2g} of the exact ones, in every state that can be reached.")
+        return notes
 
 
 def task_names(task: Task) -> State:

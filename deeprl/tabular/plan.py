@@ -63,6 +63,8 @@ class TabularPlan:
             raise UserError(f"algo={settings.algo['name']} keeps a table on the CPU, so it takes no network or device.")
         if settings.data is not None and self.kind != "mc_prediction":
             raise UserError(f"data= is for algo=mc_prediction, not {settings.algo['name']}.")
+        if settings.data is not None and settings.algo["policy"] != "random":
+            raise UserError("Recorded episodes are their own policy: data= does not go with algo.policy.")
         self.settings = dataclasses.replace(settings, algo=algo.checked)
 
     def job(

@@ -43,7 +43,7 @@ class Testbed:
             self.means += self.world.generator.normal(0, self.drift, self.means.shape)
 
     def metrics(self) -> dict[str, float]:
-        reward, optimal = self.curves[-1]
+        reward, optimal = self.curves[-1] if self.curves else (0.0, 0.0)
         error = float(np.sqrt(np.mean((self.learner.q - self.means) ** 2)))
         return {"bandit/reward": reward, "bandit/best_arm_share": optimal, "value/rms_error": error}
 

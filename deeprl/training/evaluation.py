@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,16 +11,19 @@ import torch
 from deeprl.envs.source import Source
 from deeprl.interfaces import Arrays, Env, Evaluation, Policy
 from deeprl.ops.distributions import EpsilonGreedy, draw_noise, masked
-from deeprl.runtime import limits
 from deeprl.runtime.streams import Stream, derive, generator, own_globals
 from deeprl.runtime.transfer import to_device
 from deeprl.settings import EvalSettings
 from deeprl.spaces import MASK
 
 
+@dataclass(frozen=True)
 class Evaluator:
-    def __init__(self, source: Source, settings: EvalSettings, seed: int, device: torch.device) -> None:
-        self.source, self.settings, self.seed, self.device = source, settings, seed, device
+    source: Source
+    settings: EvalSettings
+    seed: int
+    device: torch.device
+    threads: int
 
     def __call__(self, policy: Policy, step: int, interrupted: Callable[[], bool]) -> Evaluation | None:
         """Its randomness depends on the run's seed and `step` alone."""
@@ -27,7 +31,7 @@ class Evaluator:
         if not episodes:
             return None
         copies = math.ceil(episodes / math.ceil(episodes / self.source.settings.num_envs))  # evenly loaded
-        with own_globals(), contextlib.closing(self.source.copies(copies, limits.cores())) as env:
+        with own_globals(), contextlib.closing(self.source.copies(copies, self.threads)) as env:
             return self._play(env, policy, step, interrupted)
 
     def _play(self, env: Env, policy: Policy, key: int, interrupted: Callable[[], bool]) -> Evaluation | None:

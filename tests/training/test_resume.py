@@ -157,6 +157,14 @@ def test_a_folder_with_other_files_is_not_overwritten(train, tmp_path):
     assert (tmp_path / "config.yaml").read_text() == "mine: 1"
 
 
+def test_a_run_whose_checkpoints_were_deleted_is_not_started_over(train):
+    run = train(*arguments("a2c", 100))
+    shutil.rmtree(run.dir / "checkpoints")
+    with pytest.raises(UserError, match="checkpoints are gone"):
+        deeprl.train(resume=run.dir, steps=200)
+    assert len(episodes(run.dir)) == run.result["episodes"]
+
+
 def test_an_edited_config_file_is_refused(train):
     run = train(*arguments("a2c", 100))
     path = run.dir / "config.yaml"
