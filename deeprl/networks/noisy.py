@@ -26,4 +26,6 @@ class NoisyDense(nn.Module):
         if not noisy:
             return outputs
         of_inputs, of_outputs = self.noise.split(self.sizes)
-        return outputs + of_outputs * functional.linear(rows * of_inputs, self.weight_deviation, self.bias_deviation)
+        return outputs.addcmul(
+            of_outputs, functional.linear(rows * of_inputs, self.weight_deviation, self.bias_deviation)
+        )
