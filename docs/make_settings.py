@@ -37,19 +37,19 @@ def users(path: Path) -> list[str]:
 
 
 def page() -> str:
-    sections = {"Every run": CONF / "train.yaml", "Networks": CONF / "network/mlp.yaml"}
-    sections["`network=impala`"] = CONF / "network/impala.yaml"
-    files = sorted(CONF.glob("algo/*.yaml"), key=lambda path: (-len(users(path)), path.name))
-    tabular = [path for path in files if "@package" in path.read_text(encoding="utf-8")]
-    for path in [path for path in files if path not in tabular] + tabular:
+    sections = {"Every run": [CONF / "train.yaml"], "Networks": [CONF / "network/mlp.yaml"]}
+    sections["`network=impala`"] = [CONF / "network/impala.yaml"]
+    # The deep learners before the tabular ones, and what many share before what few do.
+    files = sorted(CONF.glob("algo/*.yaml"))
+    for path in sorted(files, key=lambda path: ("@package" in path.read_text(encoding="utf-8"), -len(users(path)))):
         if any(explained(path)):
-            sections[", ".join(f"`{name}`" for name in sorted(users(path)))] = path
+            sections.setdefault(", ".join(f"`{name}`" for name in sorted(users(path))), []).append(path)
     lines = [INTRODUCTION]
-    for title, path in sections.items():
-        rows = [
-            f"| `{name}` | `{value}` | {meaning.replace('<', '&lt;')} |" for name, value, meaning in explained(path)
-        ]
-        lines += [f"## {title}\n", "| Setting | Default | Meaning |", "|---|---|---|", *rows, ""]
+    for title, paths in sections.items():
+        lines += [f"## {title}\n", "| Setting | Default | Meaning |", "|---|---|---|"]
+        for name, value, meaning in (setting for path in paths for setting in explained(path)):
+            lines.append(f"| `{name}` | `{value}` | {meaning.replace('<', '&lt;')} |")
+        lines.append("")
     return "\n".join(lines)
 
 
