@@ -1,6 +1,6 @@
 """All that the store holds, as the [T, N] rollout of an on-policy learner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -29,12 +29,23 @@ class StoredRollout:
     def _read(self, column: Array) -> Tensor:
         return to_tensor(self.store.read(column, self.steps).reshape(self.shape), self.device)
 
+    def chunks(self, rows: Array) -> Iterator[tuple[Array, int]]:
+        """Pieces of bounded size, each with the number of its rows that are not padding.
+
+        They are padded to a power of two, as each new shape costs a kernel that is compiled and kept.
+        """
+        for start in range(0, len(rows), self.chunk):
+            real = rows[start : start + self.chunk]
+            yield np.resize(real, 1 << (len(real) - 1).bit_length()), len(real)
+
     def values_under(self, critic: Callable[[Tensors], Tensor]) -> tuple[Tensor, Tensor]:
         store, copies = self.store, self.store.copies
 
         def evaluate(read: Callable[[Array], Arrays], rows: Array) -> Tensor:
-            chunks = (self.steps[rows[start : start + self.chunk]] for start in range(0, len(rows), self.chunk))
-            return torch.cat([critic(to_device(read(steps), self.device)) for steps in chunks])
+            pieces = [
+                critic(to_device(read(self.steps[chunk]), self.device))[:real] for chunk, real in self.chunks(rows)
+            ]
+            return torch.cat(pieces)
 
         values = self._read(store.values).flatten()
         if not self.has_values:

@@ -65,12 +65,8 @@ class FromEpisodes:
         self.active = None
 
     def _chunks(self, rollout: StoredRollout, targets: Targets, rows: Array, weight: float) -> Iterator[Batch]:
-        """Bounded in memory, and padded to a power of two so that kernels see few shapes."""
-        for start in range(0, len(rows), self.core.chunk):
-            chunk = rows[start : start + self.core.chunk]
-            size = min(1 << (len(chunk) - 1).bit_length(), self.core.chunk)
-            weights = weight * (torch.arange(size, device=self.core.device) < len(chunk))
-            yield rollout.batch(targets, np.resize(chunk, size), weights)
+        for chunk, real in rollout.chunks(rows):
+            yield rollout.batch(targets, chunk, weight * (torch.arange(len(chunk), device=self.core.device) < real))
 
     def _gradient_variance(self, rollout: StoredRollout, targets: Targets) -> torch.Tensor:
         """Of the update's gradient, summed over the parameters: that between the episodes, over their number."""
