@@ -34,8 +34,9 @@ class StopRequest:
             signal.signal(number, handler)
 
     def _note(self, number: int, _: FrameType | None) -> None:
-        if self.signal is not None and number == signal.SIGINT:
-            raise KeyboardInterrupt
+        # Noted before anything is said: the next signal's handler may run in the middle of this one.
+        earlier, self.signal = self.signal, self.signal or signal.Signals(number)
         if number == signal.SIGINT:
+            if earlier is not None:
+                raise KeyboardInterrupt
             os.write(2, b"\nSaving. Press Ctrl-C again to leave at once.\n")
-        self.signal = self.signal or signal.Signals(number)

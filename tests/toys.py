@@ -1,6 +1,7 @@
 """Tiny environments whose true values are known, and faulty ones. `env=toys:Name-v0` finds them."""
 
 import os
+import pathlib
 import time
 
 import gymnasium as gym
@@ -158,7 +159,9 @@ class Faulty(Walk):
             case "die":
                 os._exit(7)
             case "hang":
-                time.sleep(60)
+                pathlib.Path("hanging").touch()
+                for _ in range(600):
+                    time.sleep(0.1)
         return observation, reward, *rest
 
 

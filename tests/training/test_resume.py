@@ -15,6 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import deeprl
 from deeprl import UserError
 from deeprl.envs import journal
+from deeprl.stop_signals import StopRequest
 from deeprl.training import checkpoints
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
@@ -110,10 +111,9 @@ def test_a_second_ctrl_c_leaves_at_once(tmp_path):
         "env=toys:Faulty-v0",
         "env.kwargs.fault=hang",
         "run_dir=run",
-        "checkpoint_minutes=0.0005",
+        "checkpoint_minutes=0.0001",
     )
-    wait_for(lambda: list(tmp_path.glob("run/checkpoints/step-*.pt")), process)
-    time.sleep(2)
+    wait_for((tmp_path / "hanging").exists, process)
     process.send_signal(signal.SIGINT)
     while "Ctrl-C again" not in (line := process.stdout.readline()):
         assert line
@@ -121,6 +121,13 @@ def test_a_second_ctrl_c_leaves_at_once(tmp_path):
     assert "Traceback" not in process.communicate(timeout=20)[0]
     assert process.returncode == 130
     assert last_checkpoint("run")["step"] > 0
+
+
+def test_a_second_ctrl_c_counts_while_the_first_is_being_answered(monkeypatch):
+    answers = [lambda: signal.raise_signal(signal.SIGINT)]
+    with StopRequest(), monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("os.write", lambda *_: answers and answers.pop()())
+        signal.raise_signal(signal.SIGINT)
 
 
 def test_the_same_command_continues_or_says_finished_and_another_is_refused(train, capsys):
