@@ -47,28 +47,30 @@ class DQN(nn.Module):
         self.register_buffer("target_copies", torch.tensor(0))
 
     def targets(self, transitions: Transitions) -> Targets:
-        rewards, tau = transitions.rewards, self.settings.temperature
         next_returns = self.target(transitions.next_observations)  # [B, A, K]
         # Double Q-learning (van Hasselt et al. 2016): one network chooses the action, and the other values it.
         next_q = (self.policy(transitions.next_observations) if self.settings.double else next_returns).mean(2)
-        if self.settings.munchausen:  # Vieillard et al. 2020: a soft maximum, and a bonus for the likelier actions
-            log_policy = (self.target(transitions.observations).mean(2) / tau).log_softmax(1)
-            bonus = (tau * of_action(log_policy, transitions.actions)).clamp(min=-1)
-            rewards = rewards + self.settings.munchausen * bonus
+        if self.settings.munchausen:  # Vieillard et al. 2020: a soft maximum...
+            tau = self.settings.temperature
             next_log_policy = (next_q / tau).log_softmax(1)[..., None]
             next_values = (next_log_policy.exp() * (next_returns - tau * next_log_policy)).sum(1)
         else:
             next_values = of_action(next_returns, next_q.argmax(1))
-        return Targets(rewards[:, None] + transitions.discounts[:, None] * next_values)  # [B, K]
+        return Targets(transitions.rewards[:, None] + transitions.discounts[:, None] * next_values)  # [B, K]
 
     def loss(self, batch: Batch) -> Loss:
-        predicted = of_action(self.policy(batch.observations), batch.actions)  # [B, K]
+        returns, targets = self.policy(batch.observations), batch.returns
+        predicted = of_action(returns, batch.actions)  # [B, K]
+        if self.settings.munchausen:  # ...and a bonus for the likelier actions, by the Q-values that are at hand
+            tau = self.settings.temperature
+            log_policy = of_action((returns.detach().mean(2) / tau).log_softmax(1), batch.actions)
+            targets = targets + self.settings.munchausen * (tau * log_policy).clamp(min=-1)[:, None]
         if self.settings.quantiles > 1:
-            loss = quantile_huber_loss(predicted, batch.returns)
+            loss = quantile_huber_loss(predicted, targets)
         else:
-            loss = huber_loss(predicted, batch.returns).squeeze(1)
-        metrics = {"loss/value": loss, "value/estimate": predicted, "value/target": batch.returns}
-        return Loss(loss, metrics, errors=batch.returns - predicted)
+            loss = huber_loss(predicted, targets).squeeze(1)
+        metrics = {"loss/value": loss, "value/estimate": predicted, "value/target": targets}
+        return Loss(loss, metrics, errors=targets - predicted)
 
     def schedule(self, step: int) -> dict[str, float]:
         settings = self.settings

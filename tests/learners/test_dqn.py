@@ -7,7 +7,7 @@ from torch import nn
 
 import deeprl
 from deeprl import user_code
-from deeprl.interfaces import Transitions
+from deeprl.interfaces import Batch, Transitions
 
 
 class Normalized(nn.Sequential):
@@ -83,10 +83,12 @@ def test_quantile_targets_shift_the_distribution_of_the_action_with_the_best_mea
 
 @pytest.mark.parametrize(("first", "log_policy"), [(0.0, math.log(1 / 3)), (-9.0, -2.0)])  # the second is clipped
 def test_munchausen_adds_the_scaled_log_policy_and_takes_the_soft_maximum(first, log_policy):
-    q_values = [first, 0.0, 0.0]
-    dqn = learner("algo.munchausen=0.9", "algo.temperature=0.5", online=[5.0, 0.0, 0.0], target=q_values)
-    soft_maximum = 0.5 * math.log(sum(math.exp(q / 0.5) for q in q_values))
-    assert dqn.targets(MOVE).returns.item() == pytest.approx(1 + 0.9 * 0.5 * log_policy + 0.5 * soft_maximum)
+    dqn = learner("algo.munchausen=0.9", "algo.temperature=0.5", online=[first, 0.0, 0.0], target=[1.0, 0.0, 0.0])
+    returns = dqn.targets(MOVE).returns
+    assert returns.item() == pytest.approx(1 + 0.5 * 0.5 * math.log(math.exp(1 / 0.5) + 2))
+    target = dqn.loss(Batch(STATE, MOVE.actions, returns, None, None)).metrics["value/target"]
+    assert target.item() == pytest.approx(returns.item() + 0.9 * 0.5 * log_policy)
+    assert not target.requires_grad
 
 
 def test_soft_updates_compound():
