@@ -5,6 +5,7 @@ defaults:
   - family: ${deeprl.family:${env}}
   - algo: dqn
   - tuned: ${deeprl.tuned:${algo},${deeprl.family:${env}}}
+  - override hydra/launcher: joblib
 
 seed: 0  # one integer decides the whole run
 steps: 1_000_000  # agent steps, summed over all environments
@@ -13,11 +14,11 @@ target_score: null  # stop when the mean of the last 20 episodes reaches this
 device: auto  # cpu, cuda, cuda:1 or mps; auto keeps small networks on the CPU
 precision: auto  # fp32 or bf16; auto takes bf16 for convolutions on a CPU that has the instructions
 threads: auto  # for torch and the emulator; auto is 1 for small networks, and otherwise the cores that the run may use
-capture: auto  # replay recorded tensor operations, on a CPU in fp32; auto for built-in code; false to debug a loss
+capture: auto  # replay recorded tensor operations, on a CPU in fp32; auto where that is safe; false to debug a loss
 run_dir: null  # by default runs/<algo>-<env>-<time>-<unique>; a folder that holds this same run continues it
 resume: null  # a run folder to continue, with its own settings
 init_from: null  # a run folder whose last agent gives the first weights
-data: null  # a CSV file of recorded episodes, for algo=mc_prediction
+data: null  # a CSV file of episodes for algo=mc_prediction, or a folder of images for algo=glimpse
 checkpoint_minutes: 5  # time between checkpoints
 
 network: {}
@@ -26,10 +27,14 @@ env:
   name: ${hydra:runtime.choices.env}  # what env= chose
   num_envs: 8  # copies stepped together
   kwargs: {}  # arguments for the environment, as env.kwargs.NAME=VALUE
+  wrappers: []  # Gymnasium wrappers, innermost first: module.Name, or {_target_: module.Name, ARGUMENT: VALUE}
+  frame_stack: 1  # observe this many of the latest frames, up to 64; Atari always has 4
+  index_argument: null  # an argument of the environment that receives its copy's number
+  exclusive: false  # never open more than num_envs instances: evaluation takes the training copies' place
   action_mask: true  # obey info["action_mask"] where the environment gives one
   exact_resume: true  # record actions, to replay them on resume; turn it off for a slow simulator
   workers: 0  # processes that step the copies; 0 steps them in this one (Atari always uses threads)
-  timeout_seconds: 300  # a worker that does not answer in this time ends the run
+  timeout_seconds: 300  # a step or reset that takes longer ends the run
   sticky_actions: null  # Atari's repeat probability; by default 0, or 0.25 for a -v5 or -v0 id
   clip_rewards: true  # on Atari, the learner sees each reward's sign
   life_loss: true  # on Atari, a lost life ends the learner's return; the game goes on
@@ -40,10 +45,12 @@ eval:
   epsilon: 0.0  # the chance of a random action, with Discrete actions
   sample: false  # draw actions from the policy, instead of taking its most likely one
   max_steps: 10_000  # an episode is cut here, and the summary says so
+  clip_steps: 200  # of the clip that an evaluation adds to TensorBoard, at most once a minute; 0 for none
+  env:
+    kwargs: {}  # laid over env.kwargs while evaluating
+    sticky_actions: null  # Atari's repeat probability while evaluating; by default as in training
 
 hydra:
-  sweep:
-    dir: runs/sweep-${now:%Y%m%d-%H%M%S-%f}
   help:
     app_name: deeprl train
     template: |

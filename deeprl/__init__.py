@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from deeprl.errors import UserError
 
 if TYPE_CHECKING:
-    from deeprl.api import load, train
+    from deeprl.api import evaluate, export, load, report, train, video
 
-__all__ = ["UserError", "load", "train"]
+__all__ = ["UserError", "evaluate", "export", "load", "report", "train", "video"]
 
 # torch's idle threads spin for milliseconds by default, on cores that the emulator or another run needs.
 # OpenMP reads this when torch is imported.
@@ -17,7 +17,7 @@ os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 def __getattr__(name: str) -> Any:
     """Imported on first use, so that the command answers quickly."""
-    if name in ("load", "train"):
+    if name in __all__:
         from deeprl import api
 
         return getattr(api, name)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from deeprl.errors import UserError
 from deeprl.interfaces import Array, Arrays, Policy, Tensors
-from deeprl.ops.distributions import EpsilonGreedy, Gaussian, draw_noise
+from deeprl.ops.distributions import EpsilonGreedy, draw_noise
 from deeprl.spaces import MASK, Spaces
 
 
@@ -66,7 +66,7 @@ class Agent:
         """Of each action under `sample=True`. The choices of a multi-part action stand side by side."""
         observations, single = self._encode(observation, mask)
         distribution = self.policy.distribution(observations)
-        if isinstance(distribution, Gaussian):
+        if self.spaces.actions.kind == "Box":
             raise UserError("Continuous actions have no probabilities. act() gives their mean.")
         return _unbatched(cast(Any, distribution).probabilities(), single)
 

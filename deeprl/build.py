@@ -13,16 +13,18 @@ from deeprl import user_code
 from deeprl.agent import Agent
 from deeprl.envs.journal import Journal
 from deeprl.envs.source import Source
-from deeprl.errors import UserError, unknown
+from deeprl.errors import unknown
 from deeprl.experience.collector import Collector
 from deeprl.experience.normalizer import Normalizer, NormalizerSettings
 from deeprl.experience.store import Store
 from deeprl.interfaces import Job, Learner, State
 from deeprl.networks.inputs import Inputs
 from deeprl.networks.torsos import Network, Networks, Torso
-from deeprl.runtime import hardware, limits
+from deeprl.runtime import guard, hardware, limits
 from deeprl.runtime.descent import DescentSettings
 from deeprl.runtime.streams import Stream, derive, generator
+from deeprl.runtime.transfer import CPU
+from deeprl.runtime.weights import load_weights
 from deeprl.settings import HARDWARE, Section, Settings
 from deeprl.spaces import Spaces
 from deeprl.training.core import Core, Recipe
@@ -43,7 +45,7 @@ MOST_CHUNK_ROWS = 2048
 
 
 class DeepPlan:
-    """Checks the settings when it is made, and builds nothing until it is asked to."""
+    """The `Plan` of a learner that acts in an environment."""
 
     def __init__(self, settings: Settings) -> None:
         self.source = Source(settings.env)
@@ -51,18 +53,19 @@ class DeepPlan:
         network = Section("network.", settings.network, read=("name", "_target_"))
         if settings.algo["job"] not in RECIPES:
             raise unknown("algo.job", settings.algo["job"], RECIPES)
-        if settings.data is not None:
-            raise UserError(f"data= is for algo=mc_prediction, not {settings.algo['name']}.")
         self.recipe = algo.bind(RECIPES[settings.algo["job"]])()
         self.descent = algo.bind(DescentSettings)()
         self.normalization = algo.bind(NormalizerSettings)()
-        self.make_learner = algo.bind(user_code.find(settings.algo["_target_"]), skip=1)
-        self.make_network = network.bind(user_code.find(settings.network["_target_"]), skip=1)
+        self.classes = [user_code.find(group["_target_"]) for group in (settings.algo, settings.network)]
+        self.make_learner, self.make_network = algo.bind(self.classes[0], 1), network.bind(self.classes[1], 1)
         algo.refuse_the_rest()
         # The user's own class takes what it wants of the built-in network's settings.
         network.drop(inspect.signature(Network).parameters)
         network.refuse_the_rest()
         self.settings = dataclasses.replace(settings, algo=algo.checked, network=network.checked)
+
+    def code(self) -> list[Any]:
+        return [*self.classes, *self.source.code()]
 
     def _learner(self, spaces: Spaces) -> tuple[nn.Module, Inputs]:
         torch.default_generator.manual_seed(derive(self.settings.seed, Stream.NETWORK))
@@ -73,7 +76,6 @@ class DeepPlan:
     def job(
         self, before: Mapping[str, Any], start_from: State | None, stack: contextlib.ExitStack
     ) -> tuple[Job, hardware.Hardware]:
-        """`before`: the run's settings when it last ran. `start_from`: an agent whose weights to begin with."""
         settings, seed, copies = self.settings, self.settings.seed, self.settings.env.num_envs
         env_threads = limits.cores() if settings.threads == "auto" else settings.threads
         env = stack.enter_context(contextlib.closing(self.source.copies(copies, env_threads)))
@@ -86,10 +88,11 @@ class DeepPlan:
         model, inputs = self._learner(spaces)
         learner = cast(Learner, model)
         if start_from is not None:
-            _load_policy(learner, start_from, f"The agent in init_from={settings.init_from}")
+            load_weights(learner.policy, start_from, f"The agent in init_from={settings.init_from}")
         parameters = sum(one.numel() for one in model.parameters() if one.requires_grad)
         chosen = self._place(model, parameters, before)
-        device, capture, chunk = torch.device(chosen.device), self._captures(chosen), _chunk_rows(inputs)
+        device, chunk = torch.device(chosen.device), _chunk_rows(inputs)
+        capture, about_capture = guard.decide(settings.capture, chosen, model)
 
         collector = Collector(journal, learner.policy, store, generator(seed, Stream.EXPLORATION), device, capture)
         collector.begin(observations)
@@ -111,8 +114,8 @@ class DeepPlan:
             "Network": f"{settings.network['name']}, {parameters:,} parameters",
             "Environment": f"{copies} x {settings.env.name}: {env.describe()}",
         }
-        evaluator = Evaluator(self.source, settings.eval, seed, device, env_threads)
-        return DeepJob(core, self.recipe.method(core), evaluator, lines), chosen
+        evaluator = Evaluator(self.source, settings.eval, spaces, seed, device, env_threads)
+        return DeepJob(core, self.recipe.method(core), evaluator, lines | about_capture), chosen
 
     def _place(self, model: nn.Module, parameters: int, before: Mapping[str, Any]) -> hardware.Hardware:
         convolutional = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
@@ -124,18 +127,15 @@ class DeepPlan:
                 torso.bf16 = chosen.precision == "bf16"
         return chosen
 
-    def _captures(self, chosen: hardware.Hardware) -> bool:
-        """The user's own code may keep state in Python, which a recording would freeze."""
-        settings = self.settings
-        built_in = all(group["_target_"].startswith("deeprl.") for group in (settings.algo, settings.network))
-        wanted = built_in if settings.capture == "auto" else settings.capture
-        return wanted and chosen.device == "cpu" and chosen.precision == "fp32"
+    def examiner(self, state: State) -> Evaluator:
+        settings, spaces = self.settings, Spaces.from_saved(state["spaces"])
+        return Evaluator(self.source, settings.eval, spaces, settings.seed, CPU, limits.cores())
 
     def agent(self, state: State) -> Agent:
         spaces = Spaces.from_saved(state["spaces"])
         model, inputs = self._learner(spaces)
         learner = cast(Learner, model.requires_grad_(False))
-        _load_policy(learner, state, "The saved agent")
+        load_weights(learner.policy, state, "The saved agent")
         return Agent(learner.policy, spaces, float(inputs.returns.deviation), self.source.single)
 
 
@@ -143,14 +143,6 @@ def _chunk_rows(inputs: Inputs) -> int:
     """A power of two."""
     floats = sum(torch.Size(shape).numel() for shape in inputs.shapes)
     return 1 << (max(1, min(MOST_CHUNK_ROWS, CHUNK_BYTES // (4 * floats))).bit_length() - 1)
-
-
-def _load_policy(learner: Learner, agent: State, whose: str) -> None:
-    try:
-        learner.policy.load_state_dict(agent.get("policy", {}))
-    except RuntimeError as error:
-        first = str(error).splitlines()[1].strip()[:240]
-        raise UserError(f"{whose} does not fit this learner, network and environment. {first}") from None
 
 
 def _options(algo: Mapping[str, Any]) -> str:

@@ -1,12 +1,15 @@
 """The `deeprl` command. Each subcommand imports what it needs, so that help and typos answer at once."""
 
 import argparse
+import contextlib
 import io
+import json
 import signal
 import sys
 from collections.abc import Sequence
 
-from deeprl.errors import UserError
+import deeprl
+from deeprl.errors import UserError, unknown
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,8 +21,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             from deeprl import train_command
 
             return train_command.main(arguments[1:])
-        parsed = _parser().parse_args(arguments)
-        parsed.run(parsed)
+        parser, commands = _parsers()
+        if not arguments or arguments[0].startswith("-"):
+            parser.parse_args(arguments)  # prints the help, or what is missing
+        if arguments[0] not in commands:
+            raise unknown("command", arguments[0], commands, "To train: deeprl train algo=dqn env=Breakout")
+        parsed = commands[arguments[0]].parse_intermixed_args(arguments[1:])
+        parsed.command(parsed)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
@@ -29,13 +37,78 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(prog="deeprl", description="Deep reinforcement learning.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("train", help="train an agent: deeprl train algo=dqn env=Breakout")
-    commands.add_parser("envs", help="list what env= takes").set_defaults(run=_list_envs)
-    commands.add_parser("algos", help="list what algo= takes").set_defaults(run=_list_algos)
-    return parser
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = {}
+    for name, command, text in (
+        ("train", None, "train an agent: deeprl train algo=dqn env=Breakout"),
+        ("eval", _eval, "score a run's agent"),
+        ("video", _video, "record a run's agent at play"),
+        ("report", _report, "compare runs on one page"),
+        ("export", _export, "write a run's agent as ONNX"),
+        ("envs", _list_envs, "list what env= takes"),
+        ("algos", _list_algos, "list what algo= takes"),
+    ):
+        commands[name] = subparsers.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        commands[name].set_defaults(command=command)
+    evaluate, video, report, export = (commands[name] for name in ("eval", "video", "report", "export"))
+    for one in evaluate, video, export:
+        one.add_argument("run", metavar="RUN", help="a run folder")
+        one.add_argument("--best", action="store_true", help="the agent that was best in evaluation, not the last one")
+    for one in evaluate, video:
+        one.add_argument(
+            "settings", nargs="*", default=[], metavar="NAME=VALUE", help="seed, env.* or eval.*, as in training"
+        )
+    evaluate.add_argument("--episodes", type=int, help="by default as many as in the run's own evaluations")
+    evaluate.add_argument("--json", action="store_true", help="print JSON, with every episode")
+    video.add_argument("-o", "--output", metavar="FILE", help="an .mp4 or .gif; by default RUN/video.mp4")
+    video.add_argument("--values", action="store_true", help="show Q-values or action probabilities beside the game")
+    video.add_argument("--episodes", type=int, help="by default 1, or 12 images")
+    video.add_argument("--steps", type=int, default=3000, help="stop after this many (default: 3000)")
+    video.add_argument("--fps", type=float, help="steps a second; by default the environment's own pace")
+    report.add_argument("runs", nargs="+", metavar="RUN", help="a run folder, a folder of runs, or a CSV file")
+    report.add_argument("-o", "--output", metavar="FOLDER", default="report", help="default: report")
+    report.add_argument(
+        "--decimal", choices=["point", "comma"], help="the decimal mark of a CSV file, if it is unclear"
+    )
+    export.add_argument("-o", "--output", metavar="FILE", help="by default RUN/agent.onnx")
+    return parser, commands
+
+
+def _eval(typed: argparse.Namespace) -> None:
+    with contextlib.redirect_stdout(sys.stderr):  # what an environment prints must not get into the JSON
+        result = deeprl.evaluate(typed.run, *typed.settings, best=typed.best, episodes=typed.episodes)
+    from deeprl.analysis import scoring
+    from deeprl.training import terminal
+
+    if typed.json:
+        print(json.dumps(result, indent=2))
+    else:
+        terminal.table(scoring.describe(result))
+
+
+def _video(typed: argparse.Namespace) -> None:
+    options = {name: getattr(typed, name) for name in ("output", "best", "values", "episodes", "steps", "fps")}
+    video = deeprl.video(typed.run, *typed.settings, **options)
+    print(f"Wrote {video.path}: {video.frames:,} steps." + " --steps allows more." * (video.frames == typed.steps))
+
+
+def _report(typed: argparse.Namespace) -> None:
+    report = deeprl.report(*typed.runs, output=typed.output, decimal=typed.decimal)
+    for table in filter(None, (report.scores, report.aggregate)):
+        print(table.text(), end="\n\n")
+    for warning in report.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    print(f"Wrote {report.path}, with its pictures and tables beside it.")
+
+
+def _export(typed: argparse.Namespace) -> None:
+    exported = deeprl.export(typed.run, output=typed.output, best=typed.best)
+    print(f"Wrote {exported.path}.")
+    for side, ends in ("in ", exported.inputs), ("out", exported.outputs):
+        for name, kind in ends.items():
+            print(f"  {side}  {name}: {kind}")
 
 
 def _list_envs(_: argparse.Namespace) -> None:

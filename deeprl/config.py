@@ -1,29 +1,32 @@
 """What people type, made into what Hydra composes. Nothing here imports torch, so typos are refused at once."""
 
 import contextlib
-import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import hydra
+import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.core.singleton import Singleton
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from deeprl.errors import UserError, unknown
-from deeprl.settings import assign
+from deeprl.settings import EnvSettings, Settings, assign, check
 
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
 GROUPS = ("algo", "network", "env")
-KWARGS = "env.kwargs"
 TEXTS = ("run_dir", "resume", "init_from", "data", "algo.policy", "env.kwargs.map")  # never parsed
-TABULAR = {path.stem for path in CONF.glob("algo/*.yaml") if "job: tabular." in path.read_text(encoding="utf-8")}
+OWN_NETWORK = {  # or none
+    path.stem
+    for path in CONF.glob("algo/*.yaml")
+    if re.search(r"job: (tabular|glimpse)", path.read_text(encoding="utf-8"))
+}
 # Where a learner has no file in conf/tuned for a family, it takes the next one's.
 KIN = {"pixels": "atari", "discrete": "classic", "mujoco": "classic"}
 
@@ -61,7 +64,7 @@ def rewrite(argument: str, folders: Iterable[Path] = (), sweep: bool = False) ->
         raise UserError(f"'{argument}' is not a setting. Write them as name=value, with no spaces around the =.")
     name = {f"{group}.name": group for group in GROUPS}.get(name, name)
     if name in GROUPS:
-        choices = value.split(",") if sweep else [value]
+        choices = value.split(",")
         if name == "env":
             return "env=" + ",".join(quoted(choice.strip("'\"")) for choice in choices)
         return f"{name}=" + ",".join(choose(name, choice, folders) for choice in choices)
@@ -83,31 +86,71 @@ def typed_names(overrides: Iterable[str]) -> set[str]:
     return {f"{name}.name" if name in GROUPS else name for name in names}
 
 
-def _family(env: str, kwargs: Mapping[str, Any]) -> str:
-    from deeprl.envs import names
+def refuse_typos(settings: Settings) -> None:
+    """The built-in classes take what their files in conf/ hold, so this needs none of them imported."""
+    for group, values in ("algo", settings.algo), ("network", settings.network):
+        known = _declared(group, values["name"]) if values.get("name") in options(group) else {}
+        if known and known.get("_target_") == values.get("_target_"):
+            for name in sorted(values.keys() - known.keys(), key=str):
+                raise unknown("setting", str(name), known, prefix=f"{group}.")
 
+
+def _declared(group: str, name: str) -> dict[str, Any]:
+    content = yaml.safe_load((CONF / group / f"{name}.yaml").read_bytes())
+    declared: dict[str, Any] = {}
+    for included in content.pop("defaults", []):
+        if isinstance(included, str) and included != "_self_":
+            declared |= _declared(group, included.partition("@")[0])
+    return declared | dict(content.get(group, content))
+
+
+def _family(env: Mapping[str, Any]) -> str:
+    """`env` holds the name, and what else was typed."""
+    from deeprl.envs.source import Source
+
+    defaults = yaml.safe_load((CONF / "train.yaml").read_bytes())["env"]
     try:
-        return names.family(env, **kwargs)
+        return Source(check(EnvSettings, defaults | env)).family()
     except Exception:  # the run will meet the same fault, and report it without Hydra's wrapping
         return "discrete"
+
+
+def values_of(overrides: Iterable[str]) -> dict[str, Any]:
+    """By dotted name, from rewritten overrides. A sweep gives its first value."""
+    try:
+        parsed = OverridesParser.create().parse_overrides(list(overrides))
+    except HydraException as error:
+        raise UserError(str(error)) from None
+    return {one.key_or_group: _first(one) for one in parsed}
+
+
+def _first(override: Override) -> Any:
+    if override.is_interval_sweep():
+        return cast(Any, override.value()).start
+    value = next(override.sweep_iterator()) if override.is_sweep_override() else override.value()
+    return value.text if isinstance(value, QuotedString) else value
 
 
 def _tuned(algo: str, family: str) -> str:
     files = [f"{algo}-{one}" for one in (family, KIN.get(family))]
     fallback = "images" if family in ("atari", "pixels") else "vectors"
-    fallback = "none" if algo in TABULAR else fallback
+    fallback = "none" if algo in OWN_NETWORK else fallback
     return next((name for name in files if (CONF / "tuned" / f"{name}.yaml").exists()), fallback)
 
 
 def register_resolvers(overrides: list[str], values: Mapping[str, Any]) -> None:
     """An environment's spaces may depend on its arguments, so the family is found with those that were typed."""
-    typed = OverridesParser.create().parse_overrides([one for one in overrides if one.startswith(f"++{KWARGS}")])
-    firsts = {one.key_or_group: next(one.sweep_iterator()) if one.is_sweep_override() else one.value() for one in typed}
+    firsts = values_of(one for one in overrides if one.startswith("++env."))
     given: dict[str, Any] = {"env": {"kwargs": {}}}
     for name, value in {**firsts, **values}.items():
         assign(given, name, value)
-    family = functools.cache(lambda env: _family(str(env), given["env"]["kwargs"]))
-    OmegaConf.register_new_resolver("deeprl.family", lambda env: family(env), replace=True)
+    families: dict[str, str] = {}
+
+    def family(env: object) -> str:
+        name = str(env)
+        return families.get(name) or families.setdefault(name, _family(given["env"] | {"name": name}))
+
+    OmegaConf.register_new_resolver("deeprl.family", family, replace=True)
     OmegaConf.register_new_resolver("deeprl.tuned", _tuned, replace=True)
 
 
@@ -116,7 +159,7 @@ def plain(config: DictConfig, env: str | None) -> dict[str, Any]:
     values: dict[str, Any] = OmegaConf.to_container(config)  # type: ignore[assignment]
     if values["env"]["name"] == "${hydra:runtime.choices.env}":
         config.env.name = escaped(str(env))
-    elif env not in (None, values["env"]["name"]) and _family(str(env), {}) != _family(config.env.name, {}):
+    elif env not in (None, values["env"]["name"]) and _family({"name": str(env)}) != _family({"name": config.env.name}):
         raise UserError("In a config file, choose the environment under `defaults:` with `- override /env: NAME`.")
     return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
 

@@ -1,15 +1,20 @@
-"""Which settings a run goes on with, under `resume=` or in a `run_dir` that already holds it."""
+"""Which settings a run goes on with: under `resume=`, in a `run_dir` that already holds it, or when it is played."""
 
+import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from deeprl import user_code
+from deeprl.envs.source import Source
 from deeprl.errors import UserError
-from deeprl.settings import HARDWARE, STOPPING_RULES, assign, flatten
+from deeprl.settings import HARDWARE, STOPPING_RULES, Settings, assign, check, flatten, is_among
 from deeprl.training.run_folder import RunFolder
 
 # None of these changes what is learned, except `steps` through the learning rate's annealing.
-MAY_CHANGE = (*STOPPING_RULES, *HARDWARE, "capture", "checkpoint_minutes", "eval", "env.workers", "env.timeout_seconds")
+MAY_CHANGE = (
+    *(*STOPPING_RULES, *HARDWARE, "capture", "checkpoint_minutes", "eval"),
+    *("env.workers", "env.timeout_seconds", "env.exclusive"),
+)
 NOT_OF_THE_RUN = ("run_dir", "resume")
 
 
@@ -26,13 +31,30 @@ def resumed(composed: Mapping[str, Any], typed: Collection[str]) -> dict[str, An
     if "env.name" in typed:  # a name also says whether actions stick
         typed = {*typed, "env.sticky_actions"}
     for name, value in flatten(composed).items():
-        if any(name == one or name.startswith(f"{one}.") for one in typed):
+        if is_among(name, typed):
             assign(config, name, value)
     return config | {"run_dir": str(folder.path), "resume": str(folder.path)}
 
 
+def for_playing(folder: RunFolder, changes: Mapping[str, Any]) -> Settings:
+    """A run's settings, with those that were typed for `deeprl eval` or `deeprl video`."""
+    config = folder.config()
+    config["eval"]["episodes"] = config["eval"]["episodes"] or 10
+    for name, value in changes.items():
+        if not is_among(name, ("seed", "env", "eval", "data")):
+            raise UserError(f"{name} cannot be set here. After training, only seed, env.* and eval.* can change.")
+        if name in ("env", "env.name"):  # a name also says whether actions stick
+            config["env"] |= {"name": value, "sticky_actions": None}
+        else:  # what is typed now wins over the conditions that the run was evaluated under
+            assign(config, f"eval.{name}" if is_among(name, ("env.kwargs", "env.sticky_actions")) else name, value)
+    settings = check(Settings, config)
+    if changes.keys() & {"env", "env.name"}:
+        return dataclasses.replace(settings, env=Source(settings.env).settings)
+    return settings
+
+
 def refuse_changes(saved: Mapping[str, Any], config: Mapping[str, Any], folder: RunFolder) -> None:
-    old, new = _fixed(saved), _fixed(config)
+    old, new = fixed(saved), fixed(config)
     changed = [name for name in old | new if old.get(name) != new.get(name)]
     if changed:
         changed = [name for name in changed if name.endswith(".name")] or changed  # the rest follow from these
@@ -43,9 +65,10 @@ def refuse_changes(saved: Mapping[str, Any], config: Mapping[str, Any], folder: 
         )
 
 
-def _fixed(config: Mapping[str, Any]) -> dict[str, Any]:
+def fixed(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that make a run what it is, by dotted name."""
     return {
-        name: user_code.stem(value) if name.endswith(("_target_", "env.name")) else value
+        name: user_code.stem(str(value)) if name.endswith(("_target_", "env.name", "env.wrappers")) else value
         for name, value in flatten(config).items()
-        if not any(name == free or name.startswith(f"{free}.") for free in MAY_CHANGE + NOT_OF_THE_RUN)
+        if not is_among(name, MAY_CHANGE + NOT_OF_THE_RUN)
     }

@@ -3,6 +3,13 @@
 import difflib
 from collections.abc import Iterable
 
+EXTRAS = {  # as in pyproject.toml
+    "video": ("imageio-ffmpeg", "pygame-ce"),
+    "export": ("onnx", "onnxruntime", "onnxscript"),
+    "slurm": ("hydra-submitit-launcher",),
+    "search": ("hydra-optuna-sweeper",),
+}
+
 
 class UserError(Exception):
     """Its message names the cause and the cure."""
@@ -17,6 +24,17 @@ def unknown(kind: str, typed: str, known: Iterable[str], otherwise: str = "", pr
     else:
         cure = otherwise or f"Choose from: {', '.join(sorted(by_lower.values()))}."
     return UserError(f"Unknown {kind} '{prefix}{typed}'. {cure}")
+
+
+class MissingExtraError(UserError):
+    """An optional dependency is not installed."""
+
+
+def missing_extra(extra: str, purpose: str) -> MissingExtraError:
+    packages = " ".join(EXTRAS[extra])
+    return MissingExtraError(
+        f'{purpose} needs the {extra} extra: pip install {packages}  (in a clone: pip install ".[{extra}]")'
+    )
 
 
 class DivergedError(UserError):

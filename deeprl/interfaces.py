@@ -8,7 +8,7 @@ In shapes, N counts the copies of the environment, T the steps of a rollout and 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
@@ -28,6 +28,7 @@ Array: TypeAlias = NDArray[Any]
 Arrays: TypeAlias = dict[str, Array]
 Tensors: TypeAlias = "dict[str, Tensor]"
 State: TypeAlias = dict[str, Any]  # nested tensors, arrays, numbers and text
+OnMetrics: TypeAlias = Callable[[int, dict[str, float]], object]  # (step, by TensorBoard tag); True stops the run
 
 
 class Stateful(Protocol):
@@ -58,6 +59,7 @@ class Env(Protocol):
 
     copies: int
     spaces: Spaces
+    action_names: tuple[str, ...]  # of `Discrete` actions, if they have any
 
     def reset(self, seeds: Mapping[int, int]) -> Arrays:
         """Start these copies afresh, each from its seed, and return the observations of all."""
@@ -67,6 +69,9 @@ class Env(Protocol):
 
     def wake(self) -> Arrays:
         """Have the idle copies at the start of an episode, and return the observations of all."""
+
+    def render(self) -> Array | None:
+        """The first copy as [height, width, RGB], if it was made for rendering and can."""
 
     def close(self) -> None: ...
 
@@ -211,6 +216,34 @@ class Evaluation:
         return sum(self.returns) / len(self.returns)
 
 
+class Bars(NamedTuple):
+    title: str
+    names: Sequence[str]
+    values: Sequence[float]  # minus infinity for what is illegal
+    chosen: int | None
+    span: tuple[float, float] | None  # by default from the lowest value to the highest
+
+
+class Scene(NamedTuple):
+    """One frame of a video."""
+
+    picture: Array  # [height, width, RGB] bytes
+    caption: str
+    bars: Bars | None = None
+
+
+Scenes: TypeAlias = Generator[Scene, None, None]
+
+
+class Examiner(Protocol):
+    """Scores and shows a policy, during its run and after. Each `key` gives other episodes."""
+
+    @property
+    def scenes_per_second(self) -> float: ...
+    def __call__(self, policy: Any, key: int, interrupted: Callable[[], bool]) -> Evaluation | None: ...
+    def scenes(self, policy: Any, key: int, episodes: int, reward_scale: float = 1.0) -> Scenes: ...
+
+
 class Archive(Protocol):
     """Numbered rows that do not change once written, so that checkpoints can share them on disk."""
 
@@ -260,6 +293,9 @@ class Job(Stateful, Protocol):
 
     def evaluate(self, interrupted: Callable[[], bool]) -> Evaluation | None:
         """Leaves training untouched. None if it was interrupted or there is nothing to play."""
+
+    def pictures(self) -> dict[str, bytes]:
+        """Image files of the agent at work, by TensorBoard tag. Leaves training untouched."""
 
     def agent_state(self) -> State:
         """All that `deeprl.load` needs beside the settings."""

@@ -7,50 +7,69 @@ import json
 import signal
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from deeprl import continuing
 from deeprl.build import DeepPlan
+from deeprl.code_scan import Scan
 from deeprl.errors import UserError
-from deeprl.interfaces import State
-from deeprl.runtime.hardware import borrowed_torch
+from deeprl.interfaces import Examiner, Job, OnMetrics, State
+from deeprl.runtime.hardware import Hardware, borrowed_torch
 from deeprl.settings import Settings, check
 from deeprl.training import checkpoints, terminal
-from deeprl.training.loop import Loop, stopping_rule
+from deeprl.training.loop import Loop, judged_score, stopping_rule
 from deeprl.training.run_folder import Run, RunFolder, new_path
 
-if TYPE_CHECKING:
-    from deeprl.agent import Agent
-    from deeprl.tabular.plan import TabularPlan
-    from deeprl.tabular.tables import TabularAgent
+READ_DATA = ("tabular.mc_prediction", "glimpse")
 
 
-def train(settings: Settings, more_minutes: bool) -> tuple[Run, signal.Signals | None]:
+class Plan(Protocol):
+    """Checks the settings when it is made, and builds nothing until it is asked to."""
+
+    settings: Settings
+
+    def code(self) -> list[Any]:
+        """The functions and classes that the settings name."""
+
+    def job(
+        self, before: Mapping[str, Any], start_from: State | None, stack: contextlib.ExitStack
+    ) -> tuple[Job, Hardware]:
+        """`before`: the run's settings when it last ran. `start_from`: an agent whose weights to begin with."""
+
+    def agent(self, state: State) -> Any: ...
+    def examiner(self, state: State) -> Examiner: ...
+
+
+def train(settings: Settings, more_minutes: bool, on_metrics: OnMetrics | None) -> tuple[Run, signal.Signals | None]:
     """The run, and the signal that stopped it if one did. `more_minutes`: `minutes` counts from now."""
-    plan = _plan(settings)
+    plan = plan_of(settings)
     settings = plan.settings
     folder = RunFolder(
         settings.run_dir
         or new_path(settings.algo["name"], Path(settings.data).stem if settings.data else settings.env.name)
     )
-    config = _as_saved(settings)
+    config, code = _as_saved(settings), Scan(plan.code()).digest
     with folder.owned(), borrowed_torch(), contextlib.ExitStack() as stack:
         before = folder.config() if folder.holds_a_run() else {}
         if before:
             continuing.refuse_changes(before, config, folder)
             unlimited = dataclasses.replace(settings, minutes=None) if more_minutes else settings
             if (result := folder.result()) and _is_finished(unlimited, result):
+                if settings.resume is None and [entry["hash"] for entry in folder.code()][-1:] not in ([], [code]):
+                    raise UserError(
+                        f"{folder.path} is finished, but your code has changed since. Choose another run_dir."
+                    )
                 terminal.say(f"{folder.path} is finished.")
                 terminal.summary(folder.path, result, settings.steps)
                 return Run(folder.path, result), None
         is_fresh = not any(folder.path.glob("checkpoints/step-*.pt"))
         if is_fresh and folder.result_file.exists():  # starting over would overwrite its episodes and result
             raise UserError(f"{folder.path} cannot continue, as its checkpoints are gone. Choose another run_dir.")
-        start_from = _saved(settings.init_from, best=False)["agent"] if settings.init_from and is_fresh else None
+        start_from = saved(settings.init_from, best=False)["agent"] if settings.init_from and is_fresh else None
         job, hardware = plan.job(before, start_from, stack)
         config |= dataclasses.asdict(hardware)
         terminal.table(job.describe() | {"Hardware": hardware.describe(), "Folder": str(folder.path)})
-        loop = Loop(job, settings, config, folder)
+        loop = Loop(job, settings, config, folder, on_metrics)
         loop.restore(lambda state: continuing.refuse_changes(state["settings"], config, folder))
         if more_minutes and settings.minutes:
             config["minutes"] = settings.minutes + loop.seconds / 60
@@ -58,15 +77,25 @@ def train(settings: Settings, more_minutes: bool) -> tuple[Run, signal.Signals |
         if not is_fresh and any(before[name] != value for name, value in dataclasses.asdict(hardware).items()):
             terminal.say("The device, precision or threads differ from before: the run goes on, but not bit for bit.")
         folder.write_config(config)
+        if folder.note_code(code, job.steps):
+            terminal.say("Your code has changed since this run last ran. It goes on with the new code.")
         return Run(folder.path, loop.run(hardware.facts())), loop.stop.signal
 
 
-def _plan(settings: Settings) -> "DeepPlan | TabularPlan":
-    if not str(settings.algo.get("job")).startswith("tabular."):
-        return DeepPlan(settings)
-    from deeprl.tabular.plan import TabularPlan  # with numba, SciPy and matplotlib, which take a second to import
+def plan_of(settings: Settings) -> Plan:
+    """The further jobs are imported on use: numba, SciPy and matplotlib take a second."""
+    job = str(settings.algo.get("job"))
+    if settings.data is not None and job not in READ_DATA:
+        raise UserError(f"data= is for algo=mc_prediction and algo=glimpse, not {settings.algo['name']}.")
+    if job.startswith("tabular."):
+        from deeprl.tabular.plan import TabularPlan
 
-    return TabularPlan(settings, functools.partial(load, best=False))
+        return TabularPlan(settings, functools.partial(load, best=False))
+    if job == "glimpse":
+        from deeprl.glimpse.plan import GlimpsePlan
+
+        return GlimpsePlan(settings)
+    return DeepPlan(settings)
 
 
 def _as_saved(settings: Settings) -> dict[str, Any]:
@@ -78,18 +107,21 @@ def _as_saved(settings: Settings) -> dict[str, Any]:
 def _is_finished(settings: Settings, result: Mapping[str, Any]) -> bool:
     if result["stopped_by"] in ("signal", "convergence"):
         return bool(result["stopped_by"] == "convergence")
-    return bool(stopping_rule(settings, result["steps"], result["seconds"], result["episodes"], result["train_mean"]))
+    score = judged_score(
+        result["episodes"], result["train_mean"], result["eval_mean"] if result["eval_episodes"] == 0 else None
+    )
+    return bool(stopping_rule(settings, result["steps"], result["seconds"], score))
 
 
-def _saved(run_dir: str | Path, best: bool) -> State:
+def saved(run_dir: str | Path, best: bool) -> State:
     folder = RunFolder(run_dir)
-    saved = checkpoints.Checkpoints(folder.path)
-    if best and saved.best.exists():
+    files = checkpoints.Checkpoints(folder.path)
+    if best and files.best.exists():
         try:
-            return checkpoints.read(saved.best)
+            return checkpoints.read(files.best)
         except checkpoints.DamagedError as fault:
             raise UserError(f"{fault} The last agent of {folder.path} may still load.") from None
-    state = saved.newest(terminal.say)
+    state = files.newest(terminal.say)
     if state is None:
         folder.config()  # says so if it is no run at all
         raise UserError(f"{folder.path} has no checkpoint yet.")
@@ -98,7 +130,7 @@ def _saved(run_dir: str | Path, best: bool) -> State:
     return state
 
 
-def load(run_dir: str | Path, best: bool) -> "Agent | TabularAgent":
-    state = _saved(run_dir, best)
+def load(run_dir: str | Path, best: bool) -> Any:
+    state = saved(run_dir, best)
     with borrowed_torch():
-        return _plan(check(Settings, state["settings"])).agent(state["agent"])
+        return plan_of(check(Settings, state["settings"])).agent(state["agent"])

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
+from annotated_types import Le
 
 from deeprl.errors import UserError, unknown
 from deeprl.ranges import Count, Fraction, Natural, Positive
 
 T = TypeVar("T")
+Wrapper = str | dict[str, Any]
 
 STOPPING_RULES = ("steps", "minutes", "target_score")
 HARDWARE = ("device", "precision", "threads")
@@ -24,6 +26,10 @@ class EnvSettings:
     name: str
     num_envs: Count
     kwargs: dict[str, Any]
+    wrappers: Annotated[list[Wrapper], pydantic.BeforeValidator(lambda one: one if isinstance(one, list) else [one])]
+    frame_stack: Annotated[Count, Le(64)]
+    index_argument: str | None
+    exclusive: bool
     action_mask: bool
     exact_resume: bool
     workers: Natural
@@ -34,12 +40,20 @@ class EnvSettings:
 
 
 @dataclass(frozen=True)
+class EnvChanges:
+    kwargs: dict[str, Any]
+    sticky_actions: Fraction | None
+
+
+@dataclass(frozen=True)
 class EvalSettings:
     episodes: Natural
     every: Natural
     epsilon: Fraction
     sample: bool
     max_steps: Count
+    clip_steps: Annotated[Natural, Le(2000)]
+    env: EnvChanges
 
 
 @dataclass(frozen=True)
@@ -136,6 +150,11 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for name, value in values.items():
         flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
     return flat
+
+
+def is_among(name: str, names: Iterable[str]) -> bool:
+    """Whether a dotted name is one of these, or inside one."""
+    return any(name == one or name.startswith(f"{one}.") for one in names)
 
 
 def assign(values: dict[str, Any], name: str, value: Any) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -116,6 +116,11 @@ class Actions:
         shape = () if self.kind == "Discrete" else (math.prod(self.shape),)
         return np.zeros((*rows, *shape), np.float32 if self.kind == "Box" else np.int64)
 
+    @property
+    def bounded(self) -> Array:
+        """For each number. The largest float is a common way to write "unbounded"."""
+        return (np.array(self.low) > -1e9) & (np.array(self.high) < 1e9)
+
     @cached_property
     def affine(self) -> tuple[Array, Array, Array, Array]:
         """The scale, shift, low and high that turn our actions into the environment's."""
@@ -123,8 +128,7 @@ class Actions:
             starts = np.array(self.starts)
             return np.ones_like(starts), starts, starts, starts + self.sizes - 1
         low, high = np.array(self.low), np.array(self.high)
-        bounded = (low > -1e9) & (high < 1e9)  # the largest float is a common way to write "unbounded"
-        lower, upper = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        lower, upper = np.where(self.bounded, low, -1), np.where(self.bounded, high, 1)
         return (upper - lower) / 2, np.clip((upper + lower) / 2, low, high), low, high
 
     def decode(self, actions: Array) -> Array:
@@ -162,7 +166,15 @@ class Spaces:
     parts: tuple[Part, ...]
     actions: Actions
     masked: bool = False  # observations carry a `MASK`
-    stack: int = 1  # above 1, each part's first axis holds the latest frames, with zeros before an episode
+    stack: int = 1  # above 1, each part's first axis holds the latest frames
+    zero_padded: bool = False  # before an episode they are zeros, and otherwise its first frame
+
+    def stacked(self, frames: int) -> Spaces:
+        parts = (
+            replace(part, shape=(frames, *part.shape), starts=part.starts * frames, sizes=part.sizes * frames)
+            for part in self.parts
+        )
+        return replace(self, parts=tuple(parts), stack=frames)
 
     @staticmethod
     def from_saved(saved: Mapping[str, Any]) -> Spaces:

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, Self
 
@@ -14,8 +15,10 @@ STOP_SIGNALS: list[signal.Signals] = [getattr(signal, name) for name in NAMES if
 class StopRequest:
     """Notes the first such signal while it is entered, and puts the caller's handlers back afterwards."""
 
-    def __init__(self) -> None:
+    def __init__(self, then: Callable[[], object] = lambda: None) -> None:
+        self.then = then
         self.signal: signal.Signals | None = None
+        self.heard: list[int] = []  # with the later ones
         self.previous: dict[signal.Signals, Any] = {}
 
     def __call__(self) -> bool:
@@ -36,6 +39,8 @@ class StopRequest:
     def _note(self, number: int, _: FrameType | None) -> None:
         # Noted before anything is said: the next signal's handler may run in the middle of this one.
         earlier, self.signal = self.signal, self.signal or signal.Signals(number)
+        self.heard.append(number)
+        self.then()
         if number == signal.SIGINT:
             if earlier is not None:
                 raise KeyboardInterrupt

@@ -3,6 +3,7 @@
 import importlib
 import os
 import pkgutil
+import re
 import sys
 from typing import Any
 
@@ -24,7 +25,7 @@ def name_of(thing: Any) -> str:
 
 
 def stem(name: str) -> str:
-    return name.partition("#")[0]
+    return re.sub(r"#\d+", "", name)
 
 
 def import_module(name: str) -> None:

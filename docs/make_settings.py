@@ -18,12 +18,11 @@ def explained(path: Path) -> Iterator[tuple[str, str, str]]:
     """The name, default and meaning of each setting that has a comment."""
     text = path.read_text(encoding="utf-8")
     prefix = "" if path.parent == CONF or "@package _global_" in text else f"{path.parent.name}."
-    group = ""
+    names: list[str] = []
     for line in filter(None, map(SETTING.fullmatch, text.splitlines())):
-        if not line["indent"]:
-            group = "" if line["value"] else f"{line['name']}."
+        names[len(line["indent"]) // 2 :] = [line["name"]]
         if line["meaning"] and not line["value"].startswith("$"):
-            yield prefix + group + line["name"], line["value"], line["meaning"]
+            yield prefix + ".".join(names), line["value"], line["meaning"]
 
 
 def users(path: Path) -> list[str]:
@@ -31,7 +30,7 @@ def users(path: Path) -> list[str]:
     names = [] if path.stem.startswith("_") else [path.stem]
     for other in sorted(path.parent.glob("*.yaml")):
         included = re.search(r"^defaults: \[(.*)\]", other.read_text(encoding="utf-8"), re.MULTILINE)
-        if included and path.stem in included[1].split(", "):
+        if included and path.stem in re.split("[, @]", included[1]):
             names += users(other)
     return names
 

@@ -29,12 +29,7 @@ class Thermostat(gymnasium.Env):
 
 
 def main(steps: int = 100_000) -> Any:
-    run = deeprl.train(
-        algo="ppo",
-        env=lambda: gymnasium.wrappers.TimeLimit(Thermostat(), 50),
-        steps=steps,
-        **{"algo.rollout_steps": 128},
-    )
+    run = deeprl.train(algo="ppo", env=lambda: gymnasium.wrappers.TimeLimit(Thermostat(), 50), steps=steps)
     agent = deeprl.load(run.dir)
     print("Kilowatts for a cold room:", agent.act({"room": [16.0], "wanted": [22.0]}))
     return run

@@ -1,11 +1,38 @@
+import copy
+import gzip
+import struct
+from pathlib import Path
+
 import hypothesis
+import numpy as np
 import pytest
 
 import deeprl
+from deeprl import config
+from deeprl.settings import assign
 from deeprl.training import loop
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def remember_compositions():
+    """Hydra takes longer than most tests' training. Of the values, only an environment's own affect what it does."""
+    compose, known = config.compose, {}
+
+    def remembering(overrides, values):
+        of_env = {name: value for name, value in values.items() if name.startswith(("env.kwargs", "env.wrappers"))}
+        if (key := repr((overrides, of_env))) not in known:
+            known[key] = compose(overrides, of_env)
+        composed = copy.deepcopy(known[key])
+        for name, value in values.items():
+            assign(composed, name, value)
+        return composed
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(config, "compose", remembering)
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +43,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def train():
     """`deeprl.train` on one thread, without evaluation unless it is asked for."""
-    defaults = {"eval.episodes": 0, "threads": 1, "device": "cpu"}
+    defaults = {"eval.episodes": 0, "eval.clip_steps": 0, "threads": 1, "device": "cpu"}
     return lambda *overrides, **settings: deeprl.train(*overrides, **defaults | settings)
 
 
@@ -33,3 +60,21 @@ def stop_at(monkeypatch):
 
     monkeypatch.setattr(loop, "stopping_rule", stopping_rule)
     return stops.append
+
+
+@pytest.fixture
+def write_idx():
+    """A folder of 12x12 images, in which a bright square is left (label 3) or right (label 7)."""
+
+    def write(folder="idx", parts=("train",), count=100, suffix=""):
+        Path(folder).mkdir(exist_ok=True)
+        for part in parts:
+            labels = np.uint8([3, 7] * (count // 2))
+            pixels = np.random.default_rng(len(part)).integers(30, size=(count, 12, 12), dtype=np.uint8)
+            pixels[::2, 4:8, :3] = pixels[1::2, 4:8, -3:] = 255
+            for name, array in ("images-idx3", pixels), ("labels-idx1", labels):
+                content = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
+                Path(folder, f"{part}-{name}-ubyte{suffix}").write_bytes(gzip.compress(content) if suffix else content)
+        return pixels
+
+    return write

@@ -5,6 +5,7 @@ import csv
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -23,14 +24,16 @@ def composed(*overrides, **values):
 JOBS = {name: composed(f"algo={name}", "env=CartPole").algo["job"] for name in config.options("algo")}
 DEEP = [name for name, job in JOBS.items() if job in build.RECIPES]
 TABULAR = [name for name, job in JOBS.items() if job.startswith("tabular.")]
-assert sorted(DEEP + TABULAR) == sorted(JOBS)
+assert sorted([*DEEP, *TABULAR, "glimpse"]) == sorted(JOBS)
+DISCRETE = [name for name in DEEP if name != "sac"]
 POLICY_GRADIENT = ["reinforce", "a2c", "ppo"]
 
 
 def quick(algo):
     """Settings with which any deep learner makes updates within a few hundred steps."""
     if JOBS[algo] == "replay":
-        return {"algo.learning_starts": 64, "algo.batch_size": 16, "algo.train_every": 16, "algo.replay_capacity": 300}
+        small = {"algo.learning_starts": 64, "algo.batch_size": 16, "algo.train_every": 16, "algo.replay_capacity": 300}
+        return small | ({} if algo in DISCRETE else {"env.wrappers": "toys.Continuous", "env.num_envs": 8})
     if JOBS[algo] == "rollouts":
         return {"algo.rollout_steps": 16, "algo.epochs": 2, "algo.batch_size": 24}
     return {"algo.rollout_steps": 40, "algo.baseline_steps": 1}
@@ -54,6 +57,12 @@ def start(*arguments, **options):
     env = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "PYTHONUNBUFFERED": "1"}
     line = [sys.executable, str(ROOT / "train.py"), *map(str, arguments)]
     return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env, **options)
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, process.communicate()[0]
+        time.sleep(0.005)
 
 
 def command(*arguments, **options):

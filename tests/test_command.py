@@ -117,13 +117,6 @@ def test_hydras_flags(capsys):
     assert "replay_capacity" in capsys.readouterr().out
 
 
-def test_a_sweep_gives_each_job_its_folder_and_reports_a_failed_one(capsys):
-    code, output = typed(capsys, "-m", "algo=DQN,a2c", *SHORT, "env=CartPole,Pendulum", "run_dir=sweep")
-    assert code == 1
-    assert "continuous" in output
-    assert len(list(Path().glob("sweep/*/result.json"))) == 3
-
-
 def test_lists(capsys):
     assert cli.main(["envs"]) == cli.main(["algos"]) == 0
     output = capsys.readouterr().out

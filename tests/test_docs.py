@@ -1,11 +1,16 @@
+import json
 import re
 import runpy
 import shlex
+from pathlib import Path
 
 import pytest
 from helpers import JOBS, ROOT
 
-from deeprl import cli, config, settings
+import deeprl
+from deeprl import cli, config, launch, settings
+from deeprl.glimpse import download
+from deeprl.sweeps.sweep import Sweep
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -25,19 +30,69 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def documented_commands():
+def documented(*programs):
     lines = (line for page in PAGES for line in page.read_text(encoding="utf-8").splitlines())
-    typed = (shlex.split(line, comments=True)[2:] for line in lines if line.startswith("    python train.py "))
-    placeholders = re.compile(r"RUN|\.csv|my_|^-")
-    return sorted({tuple(words) for words in typed if not any(map(placeholders.search, words))})
+    typed = (
+        shlex.split(line, comments=True) for line in lines if line.startswith(tuple(f"    {one} " for one in programs))
+    )
+    return sorted({tuple(words) for words in typed})
 
 
-@pytest.mark.parametrize("words", documented_commands(), ids=" ".join)
-def test_documented_commands_run_when_shortened(words):
-    assert cli.main(["train", *words, "steps=8", "eval.episodes=0", "env.num_envs=1", "threads=1"]) == 0
+SHORT = ["steps=8", "eval.episodes=0", "env.num_envs=1", "threads=1"]
+PLACEHOLDERS = re.compile(r"RUN|\.csv|my_|^--c|slurm")
+TRAINING = [words[2:] for words in documented("python train.py") if not any(map(PLACEHOLDERS.search, words))]
 
 
-def test_the_examples_run():
-    for example in sorted(ROOT.glob("examples/*.py")):
-        run = runpy.run_path(str(example))["main"](steps=1200)
-        assert run.result["updates"] > 0
+@pytest.mark.parametrize("words", TRAINING, ids=" ".join)
+def test_documented_commands_run_when_shortened(words, monkeypatch, write_idx):
+    write_idx()
+    monkeypatch.setattr(download, "fetch", lambda _: Path("idx"))
+    # A sweep's jobs are composed and checked here, and tests/test_sweeps.py runs some.
+    monkeypatch.setattr(
+        Sweep, "run", lambda _, __, values, ___: float(bool(launch.plan_of(settings.check(settings.Settings, values))))
+    )
+    is_sweep = words[0] == "-m" or any(word.startswith("experiment=") for word in words)
+    few = ["hydra/launcher=basic", *(["hydra.sweeper.n_trials=2"] * ("hydra/sweeper=optuna" in words))] * is_sweep
+    assert cli.main(["train", *words, *SHORT, *few]) == 0
+
+
+def test_documented_commands_on_runs_work(train):
+    train(
+        algo="dqn",
+        env="Pong",
+        steps=1,
+        run_dir="runs/first",
+        **{"env.num_envs": 1, "eval.episodes": 1, "eval.max_steps": 5},
+    )
+    Path("theirs.csv").write_text("algo,env,seed,step,return\nother,Pong,0,10,-21\n")
+    for words in documented("deeprl eval", "deeprl video", "deeprl report", "deeprl export"):
+        typed = ["runs/first" if re.match("RUN|runs/", word) else word for word in words[1:]]
+        assert cli.main([*typed, *(["--episodes", "1"] * (words[1] == "eval"))]) == 0, words
+
+
+@pytest.fixture
+def briefly(monkeypatch):
+    train = deeprl.train
+
+    def shortened(**given):
+        evaluation = {"episodes": 2, "clip_steps": 0, "max_steps": 200}
+        return train(**given | {"steps": 2048 if given["algo"] == "ppo" else 1040, "threads": 1, "eval": given.get("eval", {}) | evaluation})
+
+    monkeypatch.setattr(deeprl, "train", shortened)
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_the_examples_run(example, briefly, capsys):
+    assert runpy.run_path(str(example))["main"]().result["updates"] > 0
+    assert "Capture" not in capsys.readouterr().out
+
+
+def test_the_notebook_shows_a_report_and_a_video(briefly):
+    scope, shown = {}, []
+    for cell in json.loads((ROOT / "examples/tour.ipynb").read_text())["cells"]:
+        code = "".join(cell["source"])
+        if code.startswith("deeprl."):
+            shown.append(eval(code, scope)._repr_html_())
+        elif cell["cell_type"] == "code":
+            exec(code, scope)
+    assert ["<img" in shown[0], "<video" in shown[1]] == [True, True]

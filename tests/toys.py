@@ -158,6 +158,8 @@ class Faulty(Walk):
                 raise ZeroDivisionError("the simulator broke")
             case "die":
                 os._exit(7)
+            case "kill":
+                os.kill(os.getpid(), 9)
             case "hang":
                 pathlib.Path("hanging").touch()
                 for _ in range(600):
@@ -165,5 +167,51 @@ class Faulty(Walk):
         return observation, reward, *rest
 
 
-for toy in Toy, Masked, Counter, Walk, Loop, Slippery, Unrepeatable, Faulty:
+class Continuous(gym.ActionWrapper):
+    """So that a learner of continuous actions can play the others: the sign of a number makes the choice."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.action_space = spaces.Box(-1, 1, (1,))
+
+    def action(self, action):
+        return int(action[0] > 0)
+
+
+class Seat(Walk):
+    """A simulator with one licence for each number."""
+
+    def __init__(self, seat=0):
+        super().__init__()
+        self.licence = pathlib.Path(f"seat-{seat}")
+        self.licence.touch(exist_ok=False)
+        with open("seats", "a") as file:
+            print(seat, file=file)
+
+    def close(self):
+        self.licence.unlink()
+
+
+class Remember(Toy):
+    """Shows a sign, then nothing, and pays for naming it. It reuses its observation array."""
+
+    observation_space = spaces.Dict(sign=spaces.Box(1, 3, (1,)), time=spaces.Discrete(3, start=1))
+
+    def __init__(self):
+        super().__init__()
+        self.array = np.zeros(1, np.float32)
+
+    def observe(self):
+        self.sign = self.sign if self.time else self.np_random.integers(2)
+        self.array[0] = 2 if self.time else 1 + 2 * self.sign
+        return {"sign": self.array, "time": self.time + 1}
+
+    def reward(self, action):
+        return float(self.time == 1 and action == self.sign)
+
+    def terminal(self):
+        return self.time == 2
+
+
+for toy in Seat, Remember, Toy, Masked, Counter, Walk, Loop, Slippery, Unrepeatable, Faulty:
     gym.register(f"{toy.__name__}-v0", toy)

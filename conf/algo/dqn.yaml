@@ -1,10 +1,8 @@
 # Deep Q-learning with our best settings. Discrete actions.
-defaults: [_replay, _epsilon, _self_]
+defaults: [_replay, _epsilon, _target, _self_]
 name: dqn
 _target_: deeprl.learners.dqn.DQN
 target_network: true  # false bootstraps from the network that is learning
-target_period: 1000  # steps between updates of the target network
-target_rate: 1.0  # the share of the way that it moves: 1 is a copy, and less a soft update
 double: false  # the learning network chooses the next action (van Hasselt et al. 2016)
 quantiles: 1  # above 1, learn this many quantiles of the return (Dabney et al. 2018)
 noisy: false  # explore by learned noise in the head's weights (Fortunato et al. 2018)

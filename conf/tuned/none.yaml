@@ -1,3 +1,3 @@
 # @package _global_
-# A table needs no network.
+# For a table, and for a model that is its own network.
 defaults: [/network: null, _self_]

@@ -1,3 +1,3 @@
 # @package _global_
 defaults: [dqn-atari, _self_]
-algo: {n_step: 3}
+algo: {munchausen: 0.0, epsilon_end: 0.0}

@@ -1,5 +1,6 @@
 """Atari on ale-py's native vector environment, with the preprocessing of Mnih et al. 2015."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -31,13 +32,14 @@ class Atari:
     """An `Env`. Lives, reward clipping and the time limit are handled here, as the emulator's own options
     restart the game, lose the score and return a stale last frame."""
 
-    def __init__(self, game: Game, settings: EnvSettings, copies: int, threads: int) -> None:
+    def __init__(self, game: Game, settings: EnvSettings, copies: int, threads: int, render: bool = False) -> None:
         if "repeat_action_probability" in settings.kwargs:
             raise UserError("Set Atari's repeat probability with env.sticky_actions.")
         self.copies, self.settings = copies, settings
         self.options = options = check(Options, settings.kwargs, "env.kwargs.")
         ALEInterface.setLoggerMode(LoggerMode.Error)
-        self.emulator = AtariVectorEnv(
+        emulator = functools.partial(
+            AtariVectorEnv,
             game.rom,
             copies,
             num_threads=min(threads, copies),
@@ -49,8 +51,12 @@ class Atari:
             max_num_frames_per_episode=2**30,
             reward_clipping=False,
         )
+        self.emulator = emulator()
+        # It cannot draw. But a second one, in colour, stays in step if it is given the same seeds and actions.
+        self.colour = emulator(grayscale=False, img_height=210, img_width=160, stack_num=1) if render else None
+        self.action_names = tuple(action.name for action in self.emulator.ale.get_action_set())
         parts = tuple(parts_of(self.emulator.single_observation_space))
-        self.spaces = Spaces(parts, Actions.of(self.emulator.single_action_space), stack=4)
+        self.spaces = Spaces(parts, Actions.of(self.emulator.single_action_space), stack=4, zero_padded=True)
         self.lives = np.zeros(copies, np.int32)
         self.idled = np.zeros(copies, bool)
 
@@ -72,7 +78,10 @@ class Atari:
         return self._restart(self.idled.copy())
 
     def _restart(self, chosen: Array, seeds: Array | None = None) -> Arrays:
-        stacks, info = self.emulator.reset(seed=seeds, options=None if chosen.all() else {"reset_mask": chosen})
+        options = None if chosen.all() else {"reset_mask": chosen}
+        stacks, info = self.emulator.reset(seed=seeds, options=options)
+        if self.colour:
+            self.screens = self.colour.reset(seed=seeds, options=options)[0]
         self.lives[chosen], self.idled[chosen] = info["lives"][chosen], False
         return {"observation": stacks}
 
@@ -81,6 +90,8 @@ class Atari:
             actions = actions * active
             self.idled |= ~active
         stacks, scores, game_over, _, info = self.emulator.step(actions)
+        if self.colour:
+            self.screens = self.colour.step(actions)[0]
         # At game over `lives` is already the next game's.
         terminated = game_over | (info["lives"] < self.lives) if self.settings.life_loss else game_over
         self.lives = info["lives"]
@@ -93,8 +104,12 @@ class Atari:
         rewards = np.sign(scores) if self.settings.clip_rewards else scores
         return Step(observations, rewards.astype(np.float32), scores, terminated, game_over | cut, finals)
 
+    def render(self) -> Array | None:
+        return self.screens[0, 0] if self.colour else None
+
     def close(self) -> None:
         vars(self).pop("emulator", None)  # its threads end when it is freed
+        self.colour = None
 
 
 class SingleAtari(gymnasium.Env[Array, int]):
@@ -109,6 +124,7 @@ class SingleAtari(gymnasium.Env[Array, int]):
         self.observation_space = atari.emulator.single_observation_space
         self.action_space = atari.emulator.single_action_space
         self.stack: Array | None = None
+        self.render_mode = "rgb_array" if atari.colour else None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
@@ -131,6 +147,9 @@ class SingleAtari(gymnasium.Env[Array, int]):
         elif not step.ended[0]:
             self.stack = step.observations["observation"][0]
         return self.stack.copy(), float(step.scores[0]), bool(step.terminated[0]), bool(step.finals), {}
+
+    def render(self) -> Any:
+        return self.atari.render()
 
     def close(self) -> None:
         self.atari.close()

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from deeprl.errors import UserError
-from deeprl.interfaces import Arrays
+from deeprl.envs.factory import FrameStack
+from deeprl.errors import UserError, missing_extra
+from deeprl.interfaces import Array, Arrays
 from deeprl.spaces import MASK, Actions, Spaces, parts_of
 
 _open: weakref.WeakValueDictionary[int, gymnasium.Env[Any, Any]] = weakref.WeakValueDictionary()
@@ -31,7 +32,7 @@ class Copy:
     def __init__(self, make: Callable[[], gymnasium.Env[Any, Any]], use_mask: bool) -> None:
         self.make, self.use_mask = make, use_mask
         self.env, self.used = self._open(), False
-        self.spaces = Spaces(tuple(parts_of(self.env.observation_space)), Actions.of(self.env.action_space))
+        self.spaces = spaces_of(self.env)
 
     def _open(self) -> gymnasium.Env[Any, Any]:
         env = self.make()
@@ -82,9 +83,22 @@ class Copy:
             raise UserError(f"step() gives info['{MASK}'] but reset() does not, so the first action could be illegal")
         return arrays
 
+    def render(self, _: None) -> Array | None:
+        try:
+            picture = self.env.render() if self.env.render_mode == "rgb_array" else None
+        except gymnasium.error.DependencyNotInstalled:
+            raise missing_extra("video", "Drawing this environment") from None
+        return None if picture is None else np.array(picture, np.uint8)
+
     def close(self) -> None:
         if _open.pop(id(self.env.unwrapped), None) is not None:
             self.env.close()
+
+
+def spaces_of(env: gymnasium.Env[Any, Any]) -> Spaces:
+    if isinstance(env, FrameStack):
+        return spaces_of(env.env).stacked(env.stack_size)
+    return Spaces(tuple(parts_of(env.observation_space)), Actions.of(env.action_space))
 
 
 def _unpack(result: Any, method: str, names: str, count: int = 2) -> Any:

@@ -14,6 +14,7 @@ from deeprl.ranges import Count
 
 MOVES = ((0, -1), (1, 0), (0, 1), (-1, 0))  # left, down, right and up, as in FrozenLake
 SPELLINGS = str.maketrans("FWTX", ".#GH")  # FrozenLake's maps, and other usual letters
+COLOURS = {"#": (70, 70, 70), "G": (60, 170, 90), "H": (200, 60, 50), "agent": (40, 100, 220)}
 MOST_CELLS = 4_000_000
 
 
@@ -24,6 +25,8 @@ class GridWorld(gymnasium.Env[Any, Any]):
     it the grid is `size` x `size`, with goals in two corners. Without an `S`, episodes start anywhere on the floor.
     """
 
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
+
     @pydantic.validate_call
     def __init__(
         self,
@@ -32,8 +35,10 @@ class GridWorld(gymnasium.Env[Any, Any]):
         step_reward: float = -1.0,
         goal_reward: float = 0.0,
         hole_reward: float = -100.0,
+        render_mode: str | None = None,
     ) -> None:
         """Entering a goal or a hole ends the episode, and pays its reward on top of the step's."""
+        self.render_mode = render_mode
         if map is None:
             _check_size(size * size)
             self.cells = np.full((size, size), ".")
@@ -81,6 +86,14 @@ class GridWorld(gymnasium.Env[Any, Any]):
         move = self.state, action
         self.state = int(self.successors[move])
         return self.state, float(self.rewards[move]), bool(self.ends[move]), False, {}
+
+    def render(self) -> Any:
+        picture = np.full((*self.cells.shape, 3), 235, np.uint8)
+        for cell, colour in COLOURS.items():
+            picture[self.cells == cell] = colour
+        picture.reshape(-1, 3)[self.state] = COLOURS["agent"]
+        scale = max(1, 320 // max(self.cells.shape))
+        return picture.repeat(scale, 0).repeat(scale, 1)
 
 
 def _check_size(cells: int) -> None:

@@ -3,21 +3,21 @@
 import contextlib
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import ale_py
 import gymnasium
 import pydantic
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from deeprl import user_code
 from deeprl.errors import UserError, unknown
-from deeprl.spaces import parts_of
 
 FUNCTION = "python:"  # then the dotted name of a function that makes the environment
 EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
+CLASSIC = ("gymnasium.envs.classic_control", "gymnasium.envs.toy_text", "deeprl.")
 ATARI_NAME = re.compile(r"(?P<ale>ale/)?(?P<game>.+?)(noframeskip|deterministic)?(-v(?P<version>[045]))?")
 
 gymnasium.register("deeprl/GridWorld-v0", "deeprl.envs.grid_world:GridWorld")
@@ -45,16 +45,28 @@ class Maker:
         entry = self.source.entry_point if isinstance(self.source, EnvSpec) else self.source
         return entry if isinstance(entry, str) else getattr(entry, "__module__", "")
 
-    def __call__(self, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+    def creator(self) -> Any:
+        """The class or function behind it."""
+        entry = self.source.entry_point if isinstance(self.source, EnvSpec) else self.source
+        with self._installed():
+            return load_env_creator(entry) if isinstance(entry, str) else entry
+
+    @contextlib.contextmanager
+    def _installed(self) -> Iterator[None]:
         try:
-            if isinstance(self.source, EnvSpec):
-                env = gymnasium.make(self.source, **{"disable_env_checker": True} | kwargs)
-            else:
-                env = self.source(**kwargs)
+            yield
         except gymnasium.error.DependencyNotInstalled as error:
             extras = [extra for module, extra in EXTRAS.items() if self.module.startswith(module)]
             cure = f"pip install {shlex.quote(f'gymnasium[{extras[0]}]')}" if extras else str(error)
             raise UserError(f"{self.name} needs a package that is not installed: {cure}") from None
+
+    def __call__(self, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+        try:
+            with self._installed():
+                if isinstance(self.source, EnvSpec):
+                    env = gymnasium.make(self.source, **{"disable_env_checker": True} | kwargs)
+                else:
+                    env = self.source(**kwargs)
         except pydantic.ValidationError as error:
             if not self.module.startswith("deeprl."):
                 raise
@@ -97,6 +109,8 @@ def resolve(typed: str) -> Game | Maker:
         if atari and atari["game"] == _plain(game):
             sticky = 0.25 if atari["version"] in ("0", "5") or (atari["ale"] and not atari["version"]) else 0.0
             return Game(f"ALE/{game}" if _find_spec(game) else game, rom, sticky)
+    if "mnist" in name.lower():
+        raise UserError(f"{name} is a set of images, not an environment. Use algo=glimpse.")
     known = [*games(), *(spec.id if "-v" in name else spec.name for spec in registered())]
     raise unknown("environment", name, known, "`deeprl envs` lists them; your own is env=module:Id-v0.")
 
@@ -122,16 +136,3 @@ def _find_spec(name: str) -> EnvSpec | None:
     if int(version) not in versions:
         raise UserError(f"{name} is retired or does not exist. The current version is {newest.id}.")
     return versions[int(version)]
-
-
-def family(typed: str, **kwargs: Any) -> str:
-    """Which tuned settings suit it: a file of conf/family. An unknown environment is made once, for its spaces."""
-    source = resolve(typed)
-    if isinstance(source, Game):
-        return "atari"
-    if source.module.startswith(("gymnasium.envs.classic_control", "gymnasium.envs.toy_text", "deeprl.")):
-        return "classic"
-    with contextlib.closing(source(**kwargs)) as env:
-        if any(part.kind == "image" for part in parts_of(env.observation_space)):
-            return "pixels"
-        return "mujoco" if isinstance(env.action_space, gymnasium.spaces.Box) else "discrete"

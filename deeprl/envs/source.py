@@ -1,5 +1,6 @@
 """From the `env` settings to copies of that environment."""
 
+import contextlib
 import dataclasses
 import functools
 from typing import Any
@@ -8,12 +9,16 @@ import gymnasium
 
 from deeprl.envs import names
 from deeprl.envs.atari import Atari, SingleAtari
+from deeprl.envs.factory import Factory
 from deeprl.envs.vector import Host, InProcess, Vector
+from deeprl.envs.watchdog import Watched
 from deeprl.envs.workers import Workers
 from deeprl.errors import UserError
-from deeprl.settings import EnvSettings
+from deeprl.settings import EnvChanges, EnvSettings
+from deeprl.spaces import parts_of
 
 MOST_COPIES = 8192
+NOT_FOR_ATARI = {"wrappers": [], "frame_stack": 1, "index_argument": None}
 
 
 class Source:
@@ -21,37 +26,88 @@ class Source:
         self.given = settings
 
     @functools.cached_property
-    def origin(self) -> names.Game | names.Maker:
+    def origin(self) -> names.Game | Factory:
         """Looked up on first use: a trained agent acts without its environment."""
-        return names.resolve(self.given.name)
+        found = names.resolve(self.given.name)
+        return found if isinstance(found, names.Game) else Factory(found, self.given)
 
     @functools.cached_property
     def settings(self) -> EnvSettings:
         """With the name in its one spelling, and the protocol that the typed name implied."""
-        origin, sticky = self.origin, self.given.sticky_actions
-        if isinstance(origin, names.Game):
-            sticky = origin.sticky_actions if sticky is None else sticky
-        elif sticky:
-            raise UserError(f"env.sticky_actions is for Atari games, and {origin.name} is not one.")
-        return dataclasses.replace(self.given, name=origin.name, sticky_actions=sticky)
+        origin, given = self.origin, self.given
+        if isinstance(origin, Factory):
+            if given.sticky_actions:
+                raise UserError(f"sticky_actions is for Atari games, and {origin.maker.name} is not one.")
+            return dataclasses.replace(given, name=origin.maker.name)
+        if changed := [name for name, default in NOT_FOR_ATARI.items() if getattr(given, name) != default]:
+            raise UserError(
+                f"env.{changed[0]} does not apply to {origin.name}: the emulator steps all copies at once, and stacks "
+                "4 frames. For other preprocessing, pass env= a function that makes the game with gymnasium.make."
+            )
+        sticky = origin.sticky_actions if given.sticky_actions is None else given.sticky_actions
+        return dataclasses.replace(given, name=origin.name, sticky_actions=sticky, exclusive=False)
 
-    def copies(self, count: int, threads: int) -> Atari | Vector:
+    def changed(self, changes: EnvChanges) -> "Source":
+        """The same environment under other conditions."""
         settings = self.settings
+        sticky = settings.sticky_actions if changes.sticky_actions is None else changes.sticky_actions
+        return Source(dataclasses.replace(settings, kwargs=settings.kwargs | changes.kwargs, sticky_actions=sticky))
+
+    def copies(self, count: int, threads: int, first_index: int = 0, render: bool = False) -> Atari | Vector:
+        settings, origin = self.settings, self.origin
         if count > MOST_COPIES:
             raise UserError(f"env.num_envs={count} is above the limit of {MOST_COPIES:,}.")
-        if isinstance(self.origin, names.Game):
-            return Atari(self.origin, settings, count, threads)
-        make = functools.partial(self.origin, **settings.kwargs)
-        host: Host
-        if settings.workers:
-            host = Workers(make, count, settings.action_mask, settings.workers, settings.timeout_seconds)
-        else:
-            host = InProcess(make, range(count), settings.action_mask)
-        return Vector(host, count)
+        if isinstance(origin, names.Game):
+            return Atari(origin, settings, count, threads, render)
+
+        def make(copy: int) -> gymnasium.Env[Any, Any]:
+            return origin(first_index + copy, render)
+
+        def open_host() -> Host:
+            if settings.workers:
+                return Workers(make, count, settings.action_mask, settings.workers, settings.timeout_seconds)
+            return Watched(InProcess(make, range(count), settings.action_mask), settings.timeout_seconds)
+
+        return Vector(open_host, count)
 
     def single(self, **kwargs: Any) -> gymnasium.Env[Any, Any]:
         """One plain Gymnasium environment."""
+        render = kwargs.get("render_mode") == "rgb_array"
+        if render:
+            del kwargs["render_mode"]
+        if isinstance(self.origin, Factory):
+            return self.origin(0, render, **kwargs)
         settings = dataclasses.replace(self.settings, life_loss=False, kwargs=self.settings.kwargs | kwargs)
-        if isinstance(self.origin, names.Game):
-            return SingleAtari(Atari(self.origin, settings, copies=1, threads=1))
-        return self.origin(**settings.kwargs)
+        return SingleAtari(Atari(self.origin, settings, copies=1, threads=1, render=render))
+
+    def family(self) -> str:
+        """Which tuned settings suit it: a file of conf/family. An unknown environment is made once, for its spaces."""
+        origin = self.origin
+        if isinstance(origin, names.Game):
+            return "atari"
+        is_classic = origin.maker.module.startswith(names.CLASSIC)
+        if is_classic and not origin.wrappers:
+            return "classic"
+        with contextlib.closing(origin()) as env:
+            if any(part.kind == "image" for part in parts_of(env.observation_space)):
+                return "pixels"
+            return (
+                "classic"
+                if is_classic
+                else "mujoco"
+                if isinstance(env.action_space, gymnasium.spaces.Box)
+                else "discrete"
+            )
+
+    def steps_per_second(self) -> float:
+        """When a person watches."""
+        origin = self.origin
+        metadata = (
+            {"render_fps": 15} if isinstance(origin, names.Game) else getattr(origin.maker.creator(), "metadata", {})
+        )
+        return float(metadata.get("render_fps") or 30)
+
+    def code(self) -> list[Any]:
+        """The functions and classes that make the environment."""
+        origin = self.origin
+        return [] if isinstance(origin, names.Game) else [origin.maker.creator(), *origin.wrappers]

@@ -1,5 +1,6 @@
 """Copies of a Gymnasium environment stepped together, in this process or in workers."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
@@ -10,7 +11,7 @@ from deeprl.envs.copy import Copy, Outcome
 from deeprl.errors import UserError
 from deeprl.interfaces import Array, Arrays, Step
 
-Make = Callable[[], gymnasium.Env[Any, Any]]
+Make = Callable[[int], gymnasium.Env[Any, Any]]  # by the number of the copy
 
 
 class Host(Protocol):
@@ -37,7 +38,7 @@ class InProcess:
         self.copies: dict[int, Copy] = {}
         try:
             for index in indices:
-                self.copies[index] = Copy(make, use_mask)
+                self.copies[index] = Copy(functools.partial(make, index), use_mask)
         except BaseException:
             self.close()
             raise
@@ -59,8 +60,11 @@ class InProcess:
 class Vector:
     """An `Env`. Its `spaces` are known after the first `reset`, which shows whether there is an action mask."""
 
-    def __init__(self, host: Host, copies: int) -> None:
-        self.host, self.copies = host, copies
+    action_names: tuple[str, ...] = ()
+
+    def __init__(self, open_host: Callable[[], Host], copies: int) -> None:
+        self.open_host, self.copies = open_host, copies
+        self.host: Host | None = None
         self.latest: list[Arrays] = [{}] * copies
 
     def describe(self) -> str:
@@ -70,7 +74,7 @@ class Vector:
         return f"observes {shapes}; {actions.kind} actions ({actions.outputs}){mask}"
 
     def reset(self, seeds: Mapping[int, int]) -> Arrays:
-        for index, (observation, spaces) in self.host.call("reset", seeds).items():
+        for index, (observation, spaces) in self._call("reset", seeds).items():
             self.latest[index], self.spaces = observation, spaces
         return self.wake()
 
@@ -88,7 +92,7 @@ class Vector:
         by_copy = dict(enumerate(decoded))
         if active is not None:
             by_copy = {index: action for index, action in by_copy.items() if active[index]}
-        outcomes: dict[int, Outcome] = self.host.call("step", by_copy)
+        outcomes: dict[int, Outcome] = self._call("step", by_copy)
         scores, terminated, ended = np.zeros(self.copies), np.zeros(self.copies, bool), np.zeros(self.copies, bool)
         finals, reports = {}, {}
         for index, outcome in outcomes.items():
@@ -109,5 +113,16 @@ class Vector:
             except UserError as error:
                 raise blame(error, index) from None
 
+    def render(self) -> Array | None:
+        picture: Array | None = self._call("render", {0: None})[0]
+        return picture
+
+    def _call(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
+        self.host = self.host or self.open_host()
+        return self.host.call(method, arguments)
+
     def close(self) -> None:
-        self.host.close()
+        """A `reset` opens new instances."""
+        host, self.host = self.host, None
+        if host is not None:
+            host.close()

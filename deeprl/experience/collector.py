@@ -36,6 +36,7 @@ class Collector:
         self.returns, self.lengths = np.zeros(self.copies), np.zeros(self.copies, np.int64)  # of the running episodes
         self.has_values = False  # whether the policy gives them as it acts
         self.acting_seconds = self.env_seconds = 0.0
+        self.calls = 0  # of `step`, in this process
 
     def begin(self, observations: dict[str, Array]) -> None:
         self.observations = observations
@@ -58,6 +59,7 @@ class Collector:
         self.env_seconds += perf_counter() - acted
         self.store.add(actions, step, decision.get("log_probs"), decision.get("values"))
         self.noise.pop()
+        self.calls += 1
         self.observations, self.has_values = step.observations, "values" in decision
         return step, self._count(step, active)
 

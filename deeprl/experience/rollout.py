@@ -21,8 +21,8 @@ class StoredRollout:
         self.shape = (store.time - store.oldest, store.copies)
         self.values: Tensor | None = None  # as `values_under` last gave them
         self.rewards = self._read(store.rewards)
-        self.ends = Ends(self._read(store.terminated), self._read(store.ended))
         ended = store.read(store.ended, self.steps).reshape(self.shape)
+        self.ends = Ends(self._read(store.terminated), to_tensor(ended, device))
         real = ended.cumsum(0) == ended if once else np.ones_like(ended)
         self.real, self.rows = to_tensor(real, device), np.flatnonzero(real)  # the rows are of the flattened rollout
 

@@ -15,7 +15,7 @@ class Store:
 
     def __init__(self, spaces: Spaces, copies: int, length: int) -> None:
         """It holds `length` steps of each copy. Memory is taken only as rows are written."""
-        self.copies, self.length, self.stack = copies, length, spaces.stack
+        self.copies, self.length, self.stack, self.zero_padded = copies, length, spaces.stack, spaces.zero_padded
         self.size = length + spaces.stack  # with the oldest step's earlier frames, and the observation to act on
         rows = (self.size + 1, copies)  # the last row stays 0, and pads the stacks at an episode's start
         self.stacked = {part.name for part in spaces.parts} if spaces.stack > 1 else set()
@@ -81,8 +81,10 @@ class Store:
     def observations(self, steps: Array) -> Arrays:
         slots = stack = steps % (self.size * self.copies)
         if self.stacked:
-            stack = (slots[:, None] - self._ago * self.copies) % (self.size * self.copies)
-            stack[self._ago > _by_step(self.history)[slots, None]] = self.size * self.copies
+            history = _by_step(self.history)[slots, None]
+            stack = (slots[:, None] - np.minimum(self._ago, history) * self.copies) % (self.size * self.copies)
+            if self.zero_padded:
+                stack[self._ago > history] = self.size * self.copies
         return {
             name: _by_step(frames).take(stack if name in self.stacked else slots, axis=0)
             for name, frames in self.frames.items()

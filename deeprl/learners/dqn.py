@@ -6,11 +6,11 @@ Each later improvement is a setting. In shapes, A counts the actions, and K the 
 import copy
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from deeprl.interfaces import Batch, Loss, Targets, Transitions
 from deeprl.networks.q_network import QNetwork
+from deeprl.networks.target import Trailing
 from deeprl.networks.torsos import Networks
 from deeprl.ops.distributions import of_action
 from deeprl.ops.losses import huber_loss, quantile_huber_loss
@@ -37,14 +37,12 @@ class Settings:
 
 
 class DQN(nn.Module):
-    target_copies: Tensor
-
     def __init__(self, networks: Networks, settings: Settings) -> None:
         super().__init__()
         self.settings = settings
         self.policy = QNetwork(networks, settings.dueling, settings.quantiles, settings.noisy)
         self.target = copy.deepcopy(self.policy).requires_grad_(False) if settings.target_network else self.policy
-        self.register_buffer("target_copies", torch.tensor(0))
+        self.trailing = Trailing(self.target, self.policy, settings.target_period, settings.target_rate)
 
     def targets(self, transitions: Transitions) -> Targets:
         next_returns = self.target(transitions.next_observations)  # [B, A, K]
@@ -74,11 +72,7 @@ class DQN(nn.Module):
 
     def schedule(self, step: int) -> dict[str, float]:
         settings = self.settings
-        if step == 0:  # the first weights may have come from another run
-            self.target.follow(self.policy, rate=1)
-        elif due := step // settings.target_period - int(self.target_copies):
-            self.target_copies += due
-            self.target.follow(self.policy, rate=1 - (1 - settings.target_rate) ** due)
+        self.trailing.schedule(step)
         if settings.noisy:
             self.policy.draw_noise()
             self.target.draw_noise()

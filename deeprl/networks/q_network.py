@@ -21,7 +21,7 @@ class QNetwork(nn.Module):
             kind = "continuous (Box)" if actions.kind == "Box" else actions.kind
             raise UserError(
                 f"Q-learning needs one Discrete action, and this environment's actions are {kind}. "
-                "Use algo=ppo, algo=a2c or algo=reinforce."
+                f"Use algo=ppo, {'algo=sac, ' * (actions.kind == 'Box')}algo=a2c or algo=reinforce."
             )
         self.dueling, self.quantiles, self.noisy = dueling, quantiles, noisy
         self.inputs, self.torso = networks.inputs, networks.torso()
@@ -54,9 +54,3 @@ class QNetwork(nn.Module):
     def draw_noise(self) -> None:
         assert isinstance(self.head, NoisyDense)
         self.head.draw()
-
-    @torch.no_grad()
-    def follow(self, other: "QNetwork", rate: float) -> None:
-        """Move the weights this share of the way to the other's, and take its statistics as they are."""
-        torch._foreach_lerp_(list(self.parameters()), list(other.parameters()), rate)
-        torch._foreach_copy_(list(self.buffers()), list(other.buffers()))

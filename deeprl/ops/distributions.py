@@ -99,11 +99,38 @@ class Gaussian:
         return torch.addcmul(self.mean, noise, self.log_std.exp())
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        z = (actions - self.mean) / self.log_std.exp()
-        return (-0.5 * z * z - (self.log_std + math.log(2 * math.pi) / 2)).sum(-1)
+        return self.log_densities((actions - self.mean) / self.log_std.exp()).sum(-1)
+
+    def log_densities(self, noise: Tensor) -> Tensor:
+        """Of each number that this noise gives."""
+        return -0.5 * noise * noise - (self.log_std + math.log(2 * math.pi) / 2)
 
     def entropy(self) -> Tensor:
         return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(-1).expand_as(self.mean[..., 0])
+
+
+class SquashedGaussian:
+    """The tanh of independent normal variables, or of the `bounded` ones among them."""
+
+    def __init__(self, mean: Tensor, log_std: Tensor, bounded: Tensor | None = None) -> None:
+        self.normal, self.bounded = Gaussian(mean, log_std), bounded
+
+    def _squash(self, numbers: Tensor) -> Tensor:
+        return numbers.tanh() if self.bounded is None else numbers.tanh().where(self.bounded, numbers)
+
+    def mode(self) -> Tensor:
+        return self._squash(self.normal.mode())
+
+    def sample(self, noise: Tensor) -> Tensor:
+        return self._squash(self.normal.sample(noise))
+
+    def draw(self) -> tuple[Tensor, Tensor]:
+        """Actions and their log-densities, both differentiable. For a loss, so the noise is torch's own."""
+        noise = torch.randn_like(self.normal.mean)
+        numbers = self.normal.sample(noise)
+        log_slopes = 2 * (math.log(2) - numbers - torch.nn.functional.softplus(-2 * numbers))  # of tanh, and finite
+        log_slopes = log_slopes if self.bounded is None else log_slopes * self.bounded
+        return self._squash(numbers), (self.normal.log_densities(noise) - log_slopes).sum(-1)
 
 
 class EpsilonGreedy:

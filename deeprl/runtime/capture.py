@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from deeprl.interfaces import Tensors
+from deeprl.runtime.guard import Guard
 
 MOST_SHAPES = 16  # recordings of one function; further shapes of input run as written
 UNTRACED = torch._C.DispatchKeySet(torch._C._dispatch_key_parse("Tracer"))
@@ -25,19 +26,16 @@ READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 class Captured:
     """A function from named tensors to named tensors. What else it reads, such as weights, must change in place.
 
-    A recording freezes Python values. So if the function turns a tensor into one, or a number among the model's
-    own attributes changes, it runs as written from then on.
+    A recording freezes Python values. So if the function turns a tensor into one, or the model's `Guard` sees one
+    change, it runs as written from then on.
     """
 
     def __init__(self, function: Callable[[Tensors], Tensors], model: nn.Module, enabled: bool) -> None:
-        self.function, self.enabled = function, enabled
-        self.attributes = vars(model)
-        self.numbers = {name: one for name, one in vars(model).items() if type(one) in (int, float) and name[0] != "_"}
+        self.function, self.enabled, self.guard = function, enabled, Guard(model)
         self.recordings: dict[tuple[torch.Size, ...], _Recording] = {}
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        if self.numbers and not self.numbers.items() <= self.attributes.items():
-            self.enabled = False
+        self.enabled = self.enabled and self.guard.holds()
         if not self.enabled:
             return self.function(inputs)
         shapes = tuple([tensor.shape for tensor in inputs.values()])
@@ -68,6 +66,8 @@ class _Recording(TorchDispatchMode):
         return False  # which would import the compiler, for a second
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if operation is torch.ops.aten.lift_fresh.default:  # torch.tensor(...), which each call may change in place
+            operation = torch.ops.aten.clone.default
         result = operation(*args, **(kwargs or {}))
         self.calls.append((operation, args, kwargs or {}, result))
         return result

@@ -11,6 +11,13 @@ from deeprl.errors import UserError
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 BATCH_FACTOR = 32  # a row of a batch against a stored step: whole stacks as floats, and their activations
 WORKING_BYTES = 2**30  # Python, torch and the networks
+_runs = 1  # that divide this machine among them
+
+
+def share_with(runs: int) -> None:
+    """From now on, this process counts on its share of the cores and the memory."""
+    global _runs
+    _runs = runs
 
 
 def _cgroup_values(controller: str, *files: str) -> Iterator[list[int]]:
@@ -33,12 +40,12 @@ def cores() -> int:
     process = psutil.Process()
     allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
     quotas = [*_cgroup_values("", "cpu.max"), *_cgroup_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
-    return max(1, min([allowed, *(quota // period for quota, period in quotas)]))
+    return max(1, min([allowed, *(quota // period for quota, period in quotas)]) // _runs)
 
 
 def physical_cores() -> int:
     """Two threads on one core share its arithmetic units, and only get in each other's way."""
-    return min(cores(), psutil.cpu_count(logical=False) or cores())
+    return min(cores(), max(1, (psutil.cpu_count(logical=False) or 0) // _runs or cores()))
 
 
 def memory() -> int:
@@ -48,13 +55,17 @@ def memory() -> int:
 
 def check_fits(setting: str, count: int, bytes_each: float) -> None:
     """Refuse now what would exhaust the memory hours into a run."""
-    room = max(0.9 * memory() - WORKING_BYTES, memory() / 8)
+    share = memory() / _runs
+    room = max(0.9 * share - WORKING_BYTES, share / 8)
     if count * bytes_each > room:
         fits = max(1, int(room / bytes_each))
         fits -= fits % 10 ** max(0, int(math.log10(fits)) - 1)
+        jobs = int(0.9 * memory() / (count * bytes_each + WORKING_BYTES))
+        among = f" in all, for {_runs} jobs at once" if _runs > 1 else " in all"
+        fewer = f", and so does hydra.launcher.n_jobs={jobs}" if 0 < jobs < _runs else ""
         raise UserError(
             f"{setting}={count} needs {size(count * bytes_each)}, and this machine or container has "
-            f"{size(memory())} in all. {setting}={fits} fits."
+            f"{size(memory())}{among}. {setting}={fits} fits{fewer}."
         )
 
 

@@ -58,6 +58,9 @@ class TabularJob:
         self.intact = True
         return episodes
 
+    def pictures(self) -> dict[str, bytes]:
+        return {}
+
     def agent_state(self) -> State:
         return {"tables": self.solver.tables().state(), **self.solver.names()}
 

@@ -10,7 +10,6 @@ from deeprl.ranges import Count, Fraction, NonNegative
 from deeprl.tabular import rules
 
 Step = Annotated[float, Gt(0), Le(1)]
-DECIMAL_MARKS = {"auto": None, "point": ".", "comma": ","}
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from deeprl.errors import UserError
 from deeprl.interfaces import Arrays, Job, State
 from deeprl.ranges import Count, Fraction, Positive
 from deeprl.runtime.hardware import Hardware
-from deeprl.settings import Section, Settings
+from deeprl.runtime.transfer import CPU
+from deeprl.settings import EnvChanges, Section, Settings
 from deeprl.spaces import Spaces
 from deeprl.tabular import options, policies, rules, task
 from deeprl.tabular.job import Solver, TabularJob
@@ -24,6 +25,8 @@ from deeprl.tabular.states import States
 from deeprl.tabular.tables import Tables, TabularAgent
 from deeprl.tabular.testbed import Testbed
 from deeprl.tabular.truth import Truth
+from deeprl.training import sheets
+from deeprl.training.evaluation import Evaluator
 
 
 def _planning(gamma: Fraction, tolerance: Positive) -> None:
@@ -61,11 +64,16 @@ class TabularPlan:
         algo.refuse_the_rest()
         if settings.network or settings.device not in ("auto", "cpu"):
             raise UserError(f"algo={settings.algo['name']} keeps a table on the CPU, so it takes no network or device.")
-        if settings.data is not None and self.kind != "mc_prediction":
-            raise UserError(f"data= is for algo=mc_prediction, not {settings.algo['name']}.")
         if settings.data is not None and settings.algo["policy"] != "random":
             raise UserError("Recorded episodes are their own policy: data= does not go with algo.policy.")
+        if settings.eval.env != EnvChanges({}, None):
+            raise UserError(
+                "A tabular run is evaluated as it was trained. Afterwards: deeprl eval RUN env.kwargs.NAME=..."
+            )
         self.settings = dataclasses.replace(settings, algo=algo.checked)
+
+    def code(self) -> list[Any]:
+        return [] if self.settings.data else self.source.code()
 
     def job(
         self, before: Mapping[str, Any], start_from: State | None, stack: contextlib.ExitStack
@@ -80,7 +88,7 @@ class TabularPlan:
 
     def _solver(self, closing: contextlib.ExitStack) -> tuple[Solver, str]:
         settings, algo, rule = self.settings, self.settings.algo, self.rule
-        decimal = options.DECIMAL_MARKS[self.given.decimal] if self.given else None
+        decimal = sheets.DECIMAL_MARKS.get(self.given.decimal) if self.given else None
         if rule is not None and settings.data is not None:
             recorded = Recorded(settings.data, decimal, rule, algo["initial_value"])
             return recorded, f"{settings.data}: {recorded.describe()}"
@@ -105,6 +113,13 @@ class TabularPlan:
                 f"algo={algo['name']} needs a model of {known.name}, but {known.no_model}. Use algo=q_learning."
             )
         return Planning(known, truth, self.kind == "policy_iteration", algo["tolerance"]), known.describe()
+
+    def examiner(self, state: State) -> Evaluator:
+        """A table's policy shares its chances among tied actions, so actions are always drawn from it."""
+        if "spaces" not in state or self.kind == "bandit":
+            raise UserError("This run has no episodes to play. Its result.json and its CSV files hold what it found.")
+        settings, spaces = self.settings, Spaces.from_saved(state["spaces"])
+        return Evaluator(self.source, dataclasses.replace(settings.eval, sample=True), spaces, settings.seed, CPU, 1)
 
     def agent(self, state: State) -> TabularAgent:
         tables = Tables(**_arrays(state["tables"]))

@@ -10,9 +10,10 @@ import torch
 from deeprl.errors import UserError
 from deeprl.interfaces import Array
 from deeprl.spaces import MASK
-from deeprl.tabular import bellman, sheets
+from deeprl.tabular import bellman
 from deeprl.tabular.tables import TabularAgent
 from deeprl.tabular.task import Task
+from deeprl.training import sheets
 
 
 def given(typed: str, task: Task, load: Callable[[str], Any], decimal: str | None) -> Array:

@@ -9,9 +9,10 @@ import numpy as np
 from deeprl.errors import UserError
 from deeprl.interfaces import Array, Evaluation, State
 from deeprl.runtime import limits
-from deeprl.tabular import pictures, rules, sheets
+from deeprl.tabular import pictures, rules
 from deeprl.tabular.states import BYTES_PER_ENTRY
 from deeprl.tabular.tables import Tables
+from deeprl.training import sheets
 
 
 class Recorded:

@@ -8,13 +8,15 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+import torch
 
 from deeprl.agent import encode_batch
 from deeprl.errors import UserError, unknown
-from deeprl.interfaces import Array, State
+from deeprl.interfaces import Array, State, Tensors
+from deeprl.ops.distributions import Categorical
 from deeprl.spaces import MASK
-from deeprl.tabular import sheets
 from deeprl.tabular.states import States
+from deeprl.training import sheets
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Tables:
 
 class TabularAgent:
     """Has the methods of `deeprl.agent.Agent`. After `data=`, states and actions are the file's texts."""
+
+    reward_scale = 1.0
 
     def __init__(
         self,
@@ -71,17 +75,20 @@ class TabularAgent:
         return q[0] if single else q
 
     def probabilities(self, observation: Any, mask: Any = None) -> Array:
+        rows, legal, single = self._rows(observation, mask)
+        chances = self._chances(rows, legal)
+        return chances[0] if single else chances
+
+    def _chances(self, rows: Array, legal: Any) -> Array:
         """Where the mask forbids all that the policy would do, the best that is left."""
         if self.tables.policy is None:
             raise UserError("The recorded episodes had no actions, so this run has values but no policy.")
-        rows, legal, single = self._rows(observation, mask)
-        chances = self.tables.policy[rows] * legal
+        chances: Array = self.tables.policy[rows] * legal
         if (stuck := ~chances.any(1)).any():
             scores = np.where(legal, 0 * chances if self.tables.q is None else self.tables.q[rows], -np.inf)
             chances[stuck] = ((scores == scores.max(1, keepdims=True)) & legal)[stuck]
         chances /= chances.sum(1, keepdims=True)
-        probabilities: Array = chances[0] if single else chances
-        return probabilities
+        return chances
 
     def act(self, observation: Any, mask: Any = None, sample: bool = False) -> Any:
         """The policy's likeliest action, with ties broken at random, or with `sample` one drawn from it."""
@@ -90,6 +97,16 @@ class TabularAgent:
         scores = chances / self.generator.exponential(size=chances.shape)
         actions = self.actions[scores.argmax(-1)]
         return actions.item() if chances.ndim == 1 else actions
+
+    @property
+    def policy(self) -> "TabularAgent":
+        return self
+
+    def distribution(self, observations: Tensors) -> Categorical:
+        """For an `Evaluator`, which has encoded the observations."""
+        assert isinstance(self.states, States)
+        arrays = {name: tensor.numpy() for name, tensor in observations.items()}
+        return Categorical(torch.from_numpy(self._chances(self.states.number(arrays), arrays.get(MASK, True))).log())
 
     def _rows(self, observation: Any, mask: Any) -> tuple[Array, Any, bool]:
         if isinstance(self.states, States):

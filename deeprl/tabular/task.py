@@ -10,12 +10,13 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.envs import toy_text
 
+from deeprl.envs.copy import spaces_of
 from deeprl.envs.grid_world import GridWorld
 from deeprl.envs.names import Game
 from deeprl.envs.source import Source
 from deeprl.errors import UserError
 from deeprl.interfaces import Array
-from deeprl.spaces import MASK, Actions, Spaces, parts_of
+from deeprl.spaces import MASK
 from deeprl.tabular import blackjack
 from deeprl.tabular.model import Model
 from deeprl.tabular.states import States
@@ -57,7 +58,7 @@ def inspect(source: Source) -> Task:
     if isinstance(source.origin, Game):
         raise UserError(f"A table needs discrete states, and {name} gives images. Use algo=dqn, or env=FrozenLake.")
     with contextlib.closing(source.single()) as env:
-        spaces = Spaces(tuple(parts_of(env.observation_space)), Actions.of(env.action_space))
+        spaces = spaces_of(env)
         States(spaces, name)
         masked = source.settings.action_mask and MASK in env.reset(seed=0)[1]
         states, layers = States(dataclasses.replace(spaces, masked=masked)), [env]

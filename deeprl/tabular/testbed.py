@@ -9,11 +9,12 @@ from deeprl.envs.bandit import Bandit
 from deeprl.interfaces import Evaluation, State
 from deeprl.runtime import limits
 from deeprl.runtime.streams import Stream, derive
-from deeprl.tabular import pictures, rules, sheets
+from deeprl.tabular import pictures, rules
 from deeprl.tabular.sampling import load_learner, save_learner
 from deeprl.tabular.states import BYTES_PER_ENTRY
 from deeprl.tabular.tables import Tables
 from deeprl.tabular.worlds import Dice
+from deeprl.training import sheets
 
 
 class Testbed:

@@ -15,6 +15,18 @@ from deeprl.settings import flatten
 from deeprl.training.files import writing
 
 HEADLINES = ("episode/return_last_20", "eval/return", "speed/steps_per_second")
+LAYOUT = {  # the Custom Scalars tab
+    "Is it learning?": {
+        "Score, in training and in evaluation": "episode/return_last_20|eval/return",
+        "Episode length": "episode/length|eval/length",
+    },
+    "Is it healthy?": {
+        "Value loss": "loss/value",
+        "Values and their targets": "value/estimate|value/target",
+        "Exploration": "policy/epsilon|policy/entropy",
+    },
+    "Is it fast?": {"Steps per second": "speed/steps_per_second", "Shares of the time": "time/.*"},
+}
 
 
 class Dashboard:
@@ -28,13 +40,25 @@ class Dashboard:
         values = [Summary.Value(tag=tag, simple_value=value) for tag, value in metrics.items()]
         self._write(Event(step=step, summary=Summary(value=values)))
 
+    def pictures(self, step: int, files: Mapping[str, bytes]) -> None:
+        """A browser plays an animated GIF where TensorBoard expects a PNG."""
+        for tag, file in files.items():
+            value = Summary.Value(tag=tag, image=Summary.Image(encoded_image_string=file))
+            self._write(Event(step=step, summary=Summary(value=[value])))
+
     def settings(self, step: int, config: Mapping[str, Any]) -> None:
         """As text, and in the HParams tab."""
         indented = "".join(f"    {line}\n" for line in yaml.safe_dump(dict(config), sort_keys=False).splitlines())
         flat = {name: one if isinstance(one, int | float) else str(one) for name, one in flatten(config).items()}
         _, session, _ = summary.hparams(flat, dict.fromkeys(HEADLINES, 0))
         text = summary.text("settings", indented)
-        self._write(Event(step=step, summary=text), Event(step=step, summary=session))
+        layout = summary.custom_scalars(
+            {
+                group: {title: ["Multiline", [tags]] for title, tags in charts.items()}
+                for group, charts in LAYOUT.items()
+            }
+        )
+        self._write(*(Event(step=step, summary=one) for one in (text, session, layout)))
 
     def _write(self, *events: Event) -> None:
         with writing(self.path), self.path.open("ab") as file:

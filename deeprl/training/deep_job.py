@@ -1,17 +1,23 @@
 """The `Job` of every deep learner that acts in an environment: step, then let its `Method` learn."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
-from typing import cast
+from typing import Any, cast
 
+import numpy as np
 import torch
 
 from deeprl.errors import DivergedError, UserError
 from deeprl.interfaces import Episodes, Evaluation, State, Stateful
+from deeprl.runtime import guard
+from deeprl.runtime.weights import check_finite
+from deeprl.training import advice
+from deeprl.training.clips import clip
 from deeprl.training.core import Core, Method
-from deeprl.training.evaluation import Evaluator
+from deeprl.training.evaluation import CannotDrawError, Evaluator
 
 
 class DeepJob:
@@ -28,8 +34,13 @@ class DeepJob:
             "normalizer": core.normalizer,
             "method": method,
         }
-        self.restored, self.intact = False, True
+        self.first_numbers = self._numbers()
+        self.env, self.env_settings = core.collector.journal.env, evaluator.source.settings
+        self.restored, self.intact, self.has_clips = False, True, bool(evaluator.settings.clip_steps)
+        self.paused = False  # the training copies are closed, to make room for an evaluation
         self.learning_seconds, self.measured_at = 0.0, perf_counter()
+        self.spent: Counter[str] = Counter()  # seconds, in this process
+        self.notes: dict[str, None] = {}
 
     @property
     def steps(self) -> int:
@@ -47,7 +58,10 @@ class DeepJob:
         return self.lines
 
     def start(self) -> list[str]:
-        note = self.collector.restore_envs() if self.restored else None
+        if self.env_settings.exclusive:
+            self.close()
+        self.evaluator.check()
+        note = self.collector.restore_envs() if self.restored or self.env_settings.exclusive else None
         if not self.restored:
             self.core.schedule(0)
         self.measured_at = perf_counter()
@@ -55,6 +69,9 @@ class DeepJob:
 
     def advance(self, until: int) -> Episodes | None:
         try:
+            if self.paused:
+                self.paused = False
+                self._note(self.collector.restore_envs())
             step, episodes = self.collector.step(self.method.active)
         except DivergedError:
             self.intact = False
@@ -85,39 +102,78 @@ class DeepJob:
             "learning": self.learning_seconds,
         }
         metrics |= {f"time/{what}": seconds / (now - self.measured_at) for what, seconds in spent.items()}
+        self.spent.update(spent)
         collector.env_seconds = collector.acting_seconds = self.learning_seconds = 0.0
         self.measured_at = now
         return metrics
 
     def evaluate(self, interrupted: Callable[[], bool]) -> Evaluation | None:
-        self._check_finite()
-        return self.evaluator(self.core.learner.policy, self.steps, interrupted)
+        check_finite(self.model, self.steps)
+        if self.env_settings.exclusive and self.evaluator.settings.episodes:
+            self.close()
+            self.paused = True
+        try:
+            return self.evaluator(self.core.learner.policy, self.steps, interrupted)
+        except Exception as error:
+            error.add_note(
+                "This was in an evaluation. If the simulator allows no more instances, set env.exclusive=true."
+            )
+            raise
 
-    def _check_finite(self) -> None:
-        if not all(tensor.isfinite().all() for tensor in self.model.parameters()):
-            raise DivergedError("a weight", self.steps)
+    def pictures(self) -> dict[str, bytes]:
+        if not self.has_clips:
+            return {}
+        try:
+            scenes = self.evaluator.scenes(self.core.learner.policy, self.steps, episodes=1)
+            return {"eval/clip": clip(scenes, self.evaluator.settings.clip_steps, self.evaluator.scenes_per_second)}
+        except Exception as error:  # no picture is worth a run
+            self.has_clips = False
+            if not isinstance(error, CannotDrawError):
+                self._note(f"TensorBoard has no clips. {error if isinstance(error, UserError) else repr(error)}")
+            return {}
+
+    def _note(self, note: str | None) -> None:
+        self.notes |= {note: None} if note else {}
+
+    def _numbers(self) -> dict[str, Any]:
+        """What the user's own classes keep in plain attributes, which torch does not save."""
+        return {
+            f"{path}.{name}": value
+            for path, module in guard.own_modules(self.model).items()
+            for name, value in guard.attributes(module).items()
+            if isinstance(value, int | float | np.number | torch.Tensor)
+        }
 
     def agent_state(self) -> State:
-        spaces = self.collector.journal.env.spaces
-        return {"spaces": dataclasses.asdict(spaces), "policy": self.core.learner.policy.state_dict()}
+        return {"spaces": dataclasses.asdict(self.env.spaces), "policy": self.core.learner.policy.state_dict()}
 
     def state_dict(self) -> State:
-        self._check_finite()
+        check_finite(self.model, self.steps)
         state = {name: part.state_dict() for name, part in self.parts.items()}
         generators = {"minibatches": self.core.generator.get_state(), "global": torch.get_rng_state()}
-        return state | {"generators": generators, "samples": self.core.samples}
+        numbers = {
+            name: value
+            for name, value in self._numbers().items()
+            if isinstance(value, torch.Tensor) or value != self.first_numbers.get(name)
+        }
+        return state | {"generators": generators, "samples": self.core.samples, "numbers": numbers}
 
     def load_state_dict(self, state: State) -> None:
         for name, part in self.parts.items():
             part.load_state_dict(state[name])
+        for name, value in state["numbers"].items():
+            path, _, attribute = name.rpartition(".")
+            moved = value.to(self.core.device) if isinstance(value, torch.Tensor) else value
+            setattr(self.model.get_submodule(path), attribute, moved)
         self.core.generator.set_state(state["generators"]["minibatches"])
         torch.set_rng_state(state["generators"]["global"])
         self.core.samples, self.restored = state["samples"], True
 
     def finish(self, folder: Path) -> list[str]:
-        if self.updates:
-            return []
-        return ["No update was made, so the agent is untrained: the run ended before learning starts."]
+        if not self.updates:
+            self._note("No update was made, so the agent is untrained: the run ended before learning starts.")
+        self._note(advice.on_speed(self.spent, self.collector.calls, self.evaluator.source))
+        return list(self.notes)
 
     def close(self) -> None:
-        self.collector.journal.env.close()
+        self.env.close()

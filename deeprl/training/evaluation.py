@@ -1,38 +1,73 @@
-"""Playing episodes on environments of their own, to score a policy."""
+"""Playing episodes on environments of their own, to score a policy or to watch it."""
 
 import contextlib
+import dataclasses
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from deeprl.envs.source import Source
-from deeprl.interfaces import Arrays, Env, Evaluation, Policy
-from deeprl.ops.distributions import EpsilonGreedy, draw_noise, masked
+from deeprl.errors import UserError
+from deeprl.interfaces import Array, Arrays, Bars, Distribution, Env, Evaluation, Policy, Scene, Scenes
+from deeprl.ops.distributions import ILLEGAL, EpsilonGreedy, draw_noise, masked
 from deeprl.runtime.streams import Stream, derive, generator, own_globals
 from deeprl.runtime.transfer import to_device
 from deeprl.settings import EvalSettings
-from deeprl.spaces import MASK
+from deeprl.spaces import MASK, Spaces
+
+
+class CannotDrawError(UserError):
+    """The environment has no pictures to give."""
 
 
 @dataclass(frozen=True)
 class Evaluator:
-    source: Source
+    """An `Examiner`. What it draws depends on the seed and the `key` alone."""
+
+    source: Source  # as in training
     settings: EvalSettings
+    spaces: Spaces
     seed: int
     device: torch.device
     threads: int
 
-    def __call__(self, policy: Policy, step: int, interrupted: Callable[[], bool]) -> Evaluation | None:
-        """Its randomness depends on the run's seed and `step` alone."""
+    @property
+    def scenes_per_second(self) -> float:
+        return self.source.steps_per_second()
+
+    def __call__(self, policy: Policy, key: int, interrupted: Callable[[], bool]) -> Evaluation | None:
         episodes = self.settings.episodes
         if not episodes:
             return None
         copies = math.ceil(episodes / math.ceil(episodes / self.source.settings.num_envs))  # evenly loaded
-        with own_globals(), contextlib.closing(self.source.copies(copies, self.threads)) as env:
-            return self._play(env, policy, step, interrupted)
+        with self._open(copies) as env:
+            return self._play(env, policy, key, interrupted)
+
+    def check(self) -> None:
+        """Refuse other conditions that do not work now, and not at the first evaluation."""
+        changes = self.settings.env
+        if self.settings.episodes and (changes.kwargs or changes.sticky_actions is not None):
+            with self._open(1) as env:
+                self._reset(env, {0: 0})
+
+    @contextlib.contextmanager
+    def _open(self, copies: int, render: bool = False) -> Iterator[Env]:
+        training = self.source.settings
+        first_index = 0 if training.exclusive else training.num_envs
+        source = self.source.changed(self.settings.env)
+        with own_globals(), contextlib.closing(source.copies(copies, self.threads, first_index, render)) as env:
+            yield env
+
+    def _reset(self, env: Env, seeds: dict[int, int]) -> Arrays:
+        observations = env.reset(seeds)
+        if dataclasses.replace(env.spaces, masked=self.spaces.masked) != self.spaces:
+            raise UserError("With these settings the environment has other observations or actions than the agent.")
+        return observations
 
     def _play(self, env: Env, policy: Policy, key: int, interrupted: Callable[[], bool]) -> Evaluation | None:
         # Each copy owes a fixed number: the first episodes to finish would be the short ones.
@@ -40,7 +75,8 @@ class Evaluator:
         noise = generator(self.seed, Stream.EVALUATION, key)
 
         def reset(copies: list[int]) -> Arrays:
-            return env.reset({copy: derive(self.seed, Stream.EVALUATION, key, copy, owed[copy]) for copy in copies})
+            seeds = {copy: derive(self.seed, Stream.EVALUATION, key, copy, owed[copy]) for copy in copies}
+            return self._reset(env, seeds)
 
         observations = reset(list(range(env.copies)))
         result = Evaluation([], [])
@@ -49,7 +85,7 @@ class Evaluator:
         while (active := owed > 0).any():
             if interrupted():
                 return None
-            step = env.step(self._act(env, policy, observations, noise), active)
+            step = env.step(self._act(env, policy, observations, noise)[0], active)
             observations = step.observations
             returns += step.scores
             lengths += 1
@@ -66,7 +102,40 @@ class Evaluator:
         result.reports = mean_reports(reports)
         return result
 
-    def _act(self, env: Env, policy: Policy, observations: Arrays, generator: torch.Generator) -> np.ndarray:
+    def scenes(self, policy: Policy, key: int, episodes: int, reward_scale: float = 1.0) -> Scenes:
+        noise = generator(self.seed, Stream.EVALUATION, key)
+        with self._open(1, render=True) as env:
+            for episode in range(episodes):
+                observations, score = self._reset(env, {0: derive(self.seed, Stream.EVALUATION, key, episode)}), 0.0
+                for time in itertools.count(1):
+                    picture = env.render()
+                    picture = self._seen(observations) if picture is None else picture
+                    actions, distribution = self._act(env, policy, observations, noise)
+                    step = env.step(actions)
+                    observations, score = step.observations, score + step.scores[0]
+                    caption = f"step {time}  score {score:,.{2 * (score != round(score))}f}"
+                    yield Scene(picture, caption, _bars(env, distribution, actions, reward_scale))
+                    if step.ended[0] or time >= self.settings.max_steps:
+                        break
+
+    def _seen(self, observations: Arrays) -> Array:
+        """The agent's own view, for an environment that does not draw itself."""
+        for part in self.spaces.parts:
+            if part.kind == "image":
+                frame = observations[part.name][0]
+                frame = frame[-1] if self.spaces.stack > 1 or frame.ndim == 4 else frame
+                planes = np.moveaxis(frame, 0, 2) if frame.ndim == 3 and frame.shape[0] <= frame.shape[2] else frame
+                planes = np.atleast_3d(planes)
+                rgb = planes if planes.shape[2] == 3 else planes[..., -1:].repeat(3, 2)
+                return np.asarray(np.clip(rgb * (255 * part.scale), 0, 255).round(), np.uint8)
+        raise CannotDrawError(
+            f"{self.source.settings.name} cannot be drawn: it observes no image, and its metadata['render_modes'] "
+            "does not list 'rgb_array'."
+        )
+
+    def _act(
+        self, env: Env, policy: Policy, observations: Arrays, generator: torch.Generator
+    ) -> tuple[Array, Distribution]:
         noise = draw_noise(env.spaces.actions, 2, env.copies, generator=generator).to(self.device)
         with torch.inference_mode():
             tensors = to_device(observations, self.device)
@@ -75,7 +144,26 @@ class Evaluator:
             if self.settings.epsilon and env.spaces.actions.kind == "Discrete":
                 chosen = torch.nn.functional.one_hot(actions, env.spaces.actions.outputs).float()
                 actions = EpsilonGreedy(masked(chosen, tensors.get(MASK)), self.settings.epsilon).sample(noise[1])
-        return actions.cpu().numpy()
+        return actions.cpu().numpy(), distribution
+
+
+def _bars(env: Env, distribution: Distribution, actions: Array, reward_scale: float) -> Bars:
+    """Why the first copy acted as it did."""
+    space = env.spaces.actions
+    if space.kind == "Box":
+        values = space.decode(actions)[0].ravel().tolist()
+        span = (min(space.low), max(space.high)) if space.bounded.all() else None
+        return Bars("Action", [str(index) for index in range(len(values))], values, None, span)
+    names = env.action_names or [
+        f"{part}: " * (space.kind != "Discrete") + str(start + option)
+        for part, (start, size) in enumerate(zip(space.starts, space.sizes, strict=True))
+        for option in range(size)
+    ]
+    chosen = int(actions[0]) if space.kind == "Discrete" else None
+    if isinstance(distribution, EpsilonGreedy):
+        q_values = [one * reward_scale if one > ILLEGAL / 2 else -math.inf for one in distribution.q_values[0].tolist()]
+        return Bars("Q-values", names, q_values, chosen, None)
+    return Bars("Probabilities", names, cast(Any, distribution).probabilities()[0].tolist(), chosen, (0, 1))
 
 
 def mean_reports(reports: list[dict[str, float]]) -> dict[str, float]:

@@ -9,9 +9,10 @@ import torch
 from deeprl.errors import UserError
 from deeprl.experience.priorities import Priorities
 from deeprl.experience.replay import Replay
-from deeprl.interfaces import Array, Batch, ReplayLearner, State, Step
+from deeprl.interfaces import Array, Batch, ReplayLearner, State, Step, Tensors, Transitions
 from deeprl.ranges import Count, Fraction, Natural
 from deeprl.runtime import limits
+from deeprl.runtime.capture import Captured
 from deeprl.runtime.transfer import to_tensor
 from deeprl.training.core import Core
 
@@ -65,6 +66,7 @@ class FromReplay:
         self.core, self.settings, self.learner = core, settings, cast(ReplayLearner, core.learner)
         self.replay = Replay(core.store, settings.n_step, settings.gamma, core.device)
         self.descent = core.descent(self.learner.loss)
+        self.targets = Captured(self._targets, core.model, core.capture)
         slots = core.store.length * core.store.copies
         self.priorities = Priorities(slots, settings.priority_exponent) if settings.prioritized else None
         # Priorities change with each update, and without replay there is only the one newest batch.
@@ -90,8 +92,7 @@ class FromReplay:
         core, size = self.core, self.settings.batch_size
         steps, weights = self._draw(count * size)
         transitions = self.replay.transitions(steps, core.reward_scale)
-        with torch.no_grad():
-            returns, nothing = self.learner.targets(transitions).returns, torch.empty(0)
+        returns, nothing = self.targets(_as_tensors(transitions))["returns"], torch.empty(0)
         for start in range(0, count * size, size):
             rows = slice(start, start + size)
             observations = {name: part[rows] for name, part in transitions.observations.items()}
@@ -104,15 +105,22 @@ class FromReplay:
                 self.priorities.update(steps, errors.view(size, -1).mean(1).abs().numpy(force=True))
         core.samples += count * size
 
+    @torch.no_grad()
+    def _targets(self, tensors: Tensors) -> Tensors:
+        now = {name: tensors[name] for name in self.core.store.frames}
+        later = {name: tensors[f"next {name}"] for name in now}
+        transitions = Transitions(now, tensors["actions"], tensors["rewards"], tensors["discounts"], later)
+        return {"returns": self.learner.targets(transitions).returns}
+
     def _draw(self, count: int) -> tuple[Array, torch.Tensor | None]:
         """Steps, and their weights in the loss."""
         if self.priorities is not None:
             self.priorities.follow(self.replay.drawable())
             steps, weights = self.priorities.draw(count, self.settings.priority_correction, self.core.generator)
             return steps, to_tensor(weights / count, self.core.device)
-        return self.replay.uniform(count, self.core.generator) if self.settings.replay else self.replay.newest(
-            count
-        ), None
+        if self.settings.replay:
+            return self.replay.uniform(count, self.core.generator), None
+        return self.replay.newest(count), None
 
     def state_dict(self) -> State:
         return self.priorities.state_dict() if self.priorities else {}
@@ -120,3 +128,9 @@ class FromReplay:
     def load_state_dict(self, state: State) -> None:
         if self.priorities:
             self.priorities.load_state_dict(state)
+
+
+def _as_tensors(transitions: Transitions) -> Tensors:
+    later = {f"next {name}": part for name, part in transitions.next_observations.items()}
+    numbers = {"actions": transitions.actions, "rewards": transitions.rewards, "discounts": transitions.discounts}
+    return transitions.observations | later | numbers

@@ -8,8 +8,11 @@ from importlib import metadata
 from time import monotonic
 from typing import Any
 
+import numpy as np
+
 from deeprl.errors import UserError
-from deeprl.interfaces import Evaluation, Job, State
+from deeprl.interfaces import Evaluation, Job, OnMetrics, State
+from deeprl.runtime.streams import own_globals
 from deeprl.settings import Settings
 from deeprl.stop_signals import StopRequest
 from deeprl.training import checkpoints, terminal
@@ -19,13 +22,17 @@ from deeprl.training.run_folder import RunFolder
 from deeprl.training.scores import WINDOW, Scores
 
 PACKAGES = ("deeprl", "torch", "gymnasium", "ale-py", "numpy")
-PROGRESS_SECONDS = 0.5
+PROGRESS_SECONDS, PICTURE_SECONDS = 0.5, 60
 
 
-def stopping_rule(settings: Settings, steps: int, seconds: float, episodes: int, score: float | None) -> str | None:
+def judged_score(episodes: int, recent_mean: float | None, own_score: float | None) -> float | None:
+    """What `target_score` is compared with: the last episodes' mean, or the latest score of a job that has none."""
+    return recent_mean if episodes >= WINDOW else own_score
+
+
+def stopping_rule(settings: Settings, steps: int, seconds: float, score: float | None) -> str | None:
     """The rule that is met, if one is."""
-    target = settings.target_score
-    if target is not None and score is not None and episodes >= WINDOW and score >= target:
+    if settings.target_score is not None and score is not None and score >= settings.target_score:
         return "target_score"
     if steps >= settings.steps:
         return "steps"
@@ -35,12 +42,16 @@ def stopping_rule(settings: Settings, steps: int, seconds: float, episodes: int,
 
 
 class Loop:
-    def __init__(self, job: Job, settings: Settings, config: Mapping[str, Any], folder: RunFolder) -> None:
+    def __init__(
+        self, job: Job, settings: Settings, config: Mapping[str, Any], folder: RunFolder, on_metrics: OnMetrics | None
+    ) -> None:
         self.job, self.settings, self.config, self.folder = job, settings, config, folder
+        self.on_metrics, self.called_off = on_metrics, False
         self.checkpoints, self.scores = checkpoints.Checkpoints(folder.path), Scores(folder.path)
         self.stop = StopRequest()
         self.seconds = 0.0  # of training, over all the processes that have run it
         self.best: float | None = None
+        self.own_score: float | None = None  # of the latest evaluation, if it was no mean over episodes
 
     def restore(self, check: Callable[[State], None]) -> None:
         """From the newest whole checkpoint, if there is one. `check` may refuse it by its settings."""
@@ -64,6 +75,7 @@ class Loop:
             self.dashboard = Dashboard(self.folder.path, job.steps)
             self.dashboard.settings(job.steps, self.config)
             self.logged = self.saved = (job.steps, self.seconds)
+            self.pictured = self.seconds
             try:
                 stopped_by = self._train()
                 self._log()
@@ -72,7 +84,7 @@ class Loop:
                 raise
             self._save()
             job.close()
-            evaluation = None if self.stop() else self._evaluate()
+            evaluation = None if self.stop() else self._evaluate(with_pictures=True)
             notes = job.finish(self.folder.path)
             result = self._result("signal" if self.stop() else stopped_by, evaluation) | {"hardware": dict(hardware)}
             self.folder.write_result(result)
@@ -86,7 +98,10 @@ class Loop:
         origin, shown, speed, score = monotonic() - self.seconds, (job.steps, self.seconds), 0.0, scores.mean
         with contextlib.closing(terminal.Progress(settings.steps, settings.minutes)) as progress:
             while True:
-                rule = stopping_rule(settings, job.steps, self.seconds, scores.count, score)
+                rule = stopping_rule(
+                    settings, job.steps, self.seconds, judged_score(scores.count, score, self.own_score)
+                )
+                rule = rule or ("on_metrics" if self.called_off else None)
                 if rule or job.finished or self.stop():
                     return "convergence" if job.finished else rule or "signal"
                 next_evaluation = (job.steps // every + 1) * every if every else settings.steps
@@ -96,12 +111,12 @@ class Loop:
                     scores.add(episodes, seconds)
                     score = scores.mean
                 if next_evaluation <= job.steps < settings.steps:
-                    self._evaluate()
+                    self._evaluate(with_pictures=seconds - self.pictured >= PICTURE_SECONDS)
                 if seconds - shown[1] >= PROGRESS_SECONDS:
                     latest = (job.steps - shown[0]) / (seconds - shown[1])
                     speed += (latest - speed) * (min(1, (seconds - shown[1]) / 4) if speed else 1)
                     shown = (job.steps, seconds)
-                    progress.show(job.steps, seconds, speed, score)
+                    progress.show(job.steps, seconds, speed, score if job.has_episodes else self.own_score)
                     scores.write()
                 dense = job.logs_each_advance and 1000 * (job.steps - self.logged[0]) >= job.steps
                 if dense or seconds - self.logged[1] >= min(10, max(0.25, seconds / 60)):  # sparser as a run goes on
@@ -115,7 +130,14 @@ class Loop:
         (step, seconds), self.logged = self.logged, (self.job.steps, self.seconds)
         if self.job.steps > step:
             speed = {"speed/steps_per_second": (self.job.steps - step) / max(self.seconds - seconds, 1e-9)}
-            self.dashboard.scalars(self.job.steps, self.scores.metrics() | self.job.metrics() | speed)
+            self._publish(self.scores.metrics() | self.job.metrics() | speed)
+
+    def _publish(self, metrics: dict[str, float]) -> None:
+        self.dashboard.scalars(self.job.steps, metrics)
+        if self.on_metrics is not None:
+            with own_globals():
+                answer = self.on_metrics(self.job.steps, metrics)
+            self.called_off |= answer is True or answer is np.True_
 
     def _save(self) -> None:
         state = {"job": self.job.state_dict(), "scores": self.scores.state_dict(), "seconds": self.seconds}
@@ -133,18 +155,22 @@ class Loop:
         if self.checkpoints.kept:
             terminal.say(f"The last good checkpoint stands. To continue: {terminal.resume_command(self.folder.path)}")
 
-    def _evaluate(self) -> Evaluation | None:
+    def _evaluate(self, with_pictures: bool) -> Evaluation | None:
         evaluation = self.job.evaluate(self.stop)
         if evaluation is None:
             return None
         metrics = {"eval/return": evaluation.mean}
+        self.own_score = None if evaluation.lengths else evaluation.mean
         if evaluation.lengths:
             metrics |= {"eval/length": statistics.fmean(evaluation.lengths), "eval/capped_episodes": evaluation.capped}
         metrics |= {f"eval_info/{name}": mean for name, mean in evaluation.reports.items()}
-        self.dashboard.scalars(self.job.steps, metrics)
         if self.best is None or evaluation.mean >= self.best:
             self.best = evaluation.mean
             checkpoints.write(self.checkpoints.best, self._agent() | {"score": self.best})
+        self._publish(metrics)
+        if with_pictures:
+            self.dashboard.pictures(self.job.steps, self.job.pictures())
+            self.pictured = self.seconds
         return evaluation
 
     def _result(self, stopped_by: str, evaluation: Evaluation | None) -> dict[str, Any]:

@@ -77,6 +77,22 @@ class RunFolder:
     def write_config(self, config: dict[str, Any]) -> None:
         write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
+    def code(self) -> list[dict[str, Any]]:
+        """The hash of the user's code, and the step from which it ran: once, and again for each change."""
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            return list(json.loads((self.path / "code.json").read_bytes()))
+        return []
+
+    def note_code(self, digest: str | None, step: int) -> bool:
+        """Returns whether it has changed."""
+        history = [entry for entry in self.code() if entry["step"] < step]  # the rest was lost with a kill
+        changed = bool(history) and history[-1]["hash"] != digest
+        if changed or (digest and not history):
+            history.append({"hash": digest, "step": step})
+        if history != self.code():
+            write_text(self.path / "code.json", json.dumps(history) + "\n")
+        return changed
+
     def result(self) -> dict[str, Any] | None:
         """None while the run is going, and after it was killed."""
         with contextlib.suppress(FileNotFoundError, ValueError):

@@ -78,6 +78,8 @@ def summary(run_dir: Path, result: Mapping[str, Any], steps: int) -> None:
         capped = f"; eval.max_steps cut {result['eval_capped']} short" if result["eval_capped"] else ""
         score = f"{number(result['eval_mean'])} +- {number(result['eval_std'])}"
         rows["Evaluation"] = f"{score} over {result['eval_episodes']} episodes{capped}"
+    if result["eval_info"]:
+        rows["Its info"] = ", ".join(f"{name} {number(mean)}" for name, mean in result["eval_info"].items())
     rows["Folder"] = str(run_dir)
     rows["Curves"] = command("tensorboard", "--logdir", str(run_dir))
     rows["In Python"] = f"agent = deeprl.load({str(run_dir)!r})"

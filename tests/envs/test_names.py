@@ -2,9 +2,11 @@ import sys
 
 import gymnasium
 import pytest
+from helpers import composed
 
 from deeprl import UserError
 from deeprl.envs import names
+from deeprl.envs.source import Source
 
 
 @pytest.mark.parametrize(
@@ -91,4 +93,4 @@ def test_a_module_in_the_current_folder_and_its_own_errors(tmp_path):
     ],
 )
 def test_families(typed, family):
-    assert names.family(typed) == family
+    assert Source(composed(f"env={typed}").env).family() == family

@@ -13,14 +13,19 @@ from deeprl.spaces import Actions, Part, Spaces
 GAMMA = 0.5
 
 
-def play(copies, stack, length, marks):
+def play(copies, stack, zero_padded, length, marks):
     """Fills a store with numbered frames, and a plain list with the same transitions whole."""
     part = Part((), "vector", (stack,) if stack > 1 else (1,), "float32")
     store, numbers = (
-        Store(Spaces((part,), Actions.of(spaces.Discrete(9)), stack=stack), copies, length),
+        Store(Spaces((part,), Actions.of(spaces.Discrete(9)), stack=stack, zero_padded=zero_padded), copies, length),
         iter(range(1, 10**6)),
     )
-    stacks = [[0] * (stack - 1) + [next(numbers)] for _ in range(copies)]
+
+    def first():
+        frame = next(numbers)
+        return [0 if zero_padded else frame] * (stack - 1) + [frame]
+
+    stacks = [first() for _ in range(copies)]
     store.begin({"observation": np.float32(stacks)}, np.ones(copies, bool))
     plain = []
     for row in marks:
@@ -30,7 +35,7 @@ def play(copies, stack, length, marks):
             plain.append((stacks[copy], actions[copy], after[-1] % 7, mark, after))
             if mark == "C":
                 finals[copy] = {"observation": np.float32(after)}
-            stacks[copy] = [0] * (stack - 1) + [next(numbers)] if mark in "CT" else after
+            stacks[copy] = first() if mark in "CT" else after
         rewards = np.float32([reward for _, _, reward, _, _ in plain[-copies:]])
         terminated, ended = np.isin(row, ["T", "L"]), np.isin(row, ["T", "C"])
         store.add(actions, Step({"observation": np.float32(stacks)}, rewards, rewards, terminated, ended, finals))
@@ -40,7 +45,9 @@ def play(copies, stack, length, marks):
 @given(st.data(), st.integers(1, 3), st.sampled_from([1, 2, 4]), st.integers(1, 4), st.integers(4, 9))
 def test_replay_equals_a_list_of_whole_transitions_through_wrap_arounds(data, copies, stack, n_step, length):
     row = st.lists(st.sampled_from("....CTL"), min_size=copies, max_size=copies)
-    store, plain = play(copies, stack, length, data.draw(st.lists(row, min_size=n_step, max_size=45)))
+    store, plain = play(
+        copies, stack, data.draw(st.booleans()), length, data.draw(st.lists(row, min_size=n_step, max_size=45))
+    )
     replay = Replay(store, n_step, GAMMA, torch.device("cpu"))
     steps = np.array(replay.drawable())
     assert len(steps) == min(len(plain), length * copies) - (n_step - 1) * copies

@@ -5,18 +5,20 @@ import pytest
 import torch
 import toys
 from gymnasium import spaces
-from helpers import DEEP, JOBS, POLICY_GRADIENT, advance, job_of, quick
+from helpers import DEEP, DISCRETE, JOBS, POLICY_GRADIENT, advance, job_of, quick
 from torch import nn
 
 import deeprl
 from deeprl import UserError
+from deeprl.interfaces import Batch
 
 
 def brisk(algo):
     """Settings that solve a toy in a second."""
     common = {"algo": algo, "algo.lr": 0.01, "algo.lr_schedule": "linear", "network.hidden": [16], "steps": 6000}
     if JOBS[algo] == "replay":
-        return common | quick(algo) | {"algo.train_every": 8, "algo.target_period": 50, "algo.epsilon_steps": 2000}
+        own = {"algo.target_period": 50, "algo.epsilon_steps": 2000} if algo in DISCRETE else {"algo.target_rate": 0.02}
+        return common | quick(algo) | {"algo.train_every": 8} | own
     if algo not in POLICY_GRADIENT:
         common["algo.epsilon_steps"] = 2000
     return common | ({"env.num_envs": 8, "algo.rollout_steps": 8, "algo.epochs": 2} if JOBS[algo] == "rollouts" else {})
@@ -28,7 +30,7 @@ def test_a_time_limit_is_not_the_end_of_the_world(train, algo):
     assert deeprl.load(run.dir).value([1.0]) == pytest.approx(10, abs=0.5)  # not 3.6
 
 
-@pytest.mark.parametrize("algo", DEEP)
+@pytest.mark.parametrize("algo", DISCRETE)
 def test_illegal_actions_are_never_taken_and_never_valued(train, algo, capsys):
     run = train("eval.epsilon=0.5", env="toys:Masked-v0", **brisk(algo) | {"algo.gamma": 0.9, "eval.episodes": 20})
     agent = deeprl.load(run.dir)
@@ -43,7 +45,7 @@ def test_a_setting_ignores_the_mask(train, capsys):
     assert deeprl.load(run.dir).act(1) == 0
 
 
-@pytest.mark.parametrize("algo", DEEP)
+@pytest.mark.parametrize("algo", DISCRETE)
 def test_discrete_actions_may_start_below_zero(train, algo):
     def make():
         return toys.OneShot(action_space=spaces.Discrete(3, start=-1), reward=lambda action: -float(action))
@@ -104,7 +106,7 @@ class Stateful(nn.Sequential):
 def test_dropout_and_batch_normalisation_rest_while_acting(train, algo):
     run = train(algo=algo, env="toys:Walk-v0", steps=500, **quick(algo), network={"_target_": Stateful})
     agent = deeprl.load(run.dir)
-    assert len({(agent.act([0.3]), agent.value([0.3])) for _ in range(9)}) == 1
+    assert len({(float(np.sum(agent.act([0.3]))), agent.value([0.3])) for _ in range(9)}) == 1
     assert all(layer.num_batches_tracked > 0 for layer in agent.policy.modules() if isinstance(layer, nn.BatchNorm1d))
 
 
@@ -115,8 +117,39 @@ def test_the_loaded_agent_is_the_trained_one_normalisation_included(train, algo)
 
     normalized = {"algo.normalize_observations": True, "algo.normalize_rewards": True, "algo.gamma": 0.0}
     agent = deeprl.load(train(env=make, **brisk(algo) | normalized).dir)
-    assert agent.act([[999.9], [1000.1]]).tolist() == [0, 1]
+    assert (agent.act([[999.9], [1000.1]]) > 0).ravel().tolist() == [False, True]
     assert agent.value([1000.1]) == pytest.approx(1, abs=0.35)
+
+
+@pytest.mark.parametrize(
+    ("space", "best"), [(spaces.Box(-np.inf, np.inf, (1,)), [2]), (spaces.Box(10, 20, (1, 2)), [[12, 17]])]
+)
+def test_sac_finds_the_best_action_and_meets_its_target_entropy(train, space, best):
+    def make():
+        return toys.OneShot(action_space=space, reward=lambda action: -float(np.square(action - np.array(best)).sum()))
+
+    entropies = []
+    settings = brisk("sac") | {"env.wrappers": [], "algo.batch_size": 64, "network.hidden": [32, 32], "algo.lr": 0.02}
+    run = train(env=make, on_metrics=lambda _, metrics: entropies.append(metrics.get("policy/entropy")), **settings)
+    np.testing.assert_allclose(deeprl.load(run).act([1.0]), best, atol=0.6)
+    assert entropies[-1] == pytest.approx(-np.size(best), abs=0.6)
+
+
+def test_each_of_sacs_three_losses_moves_its_own_weights_alone():
+    with job_of("algo=sac", "env=Pendulum") as job:
+        sac, state = job.model, {"observation": torch.ones(2, 3)}
+        loss = sac.loss(Batch(state, torch.zeros(2, 1), torch.ones(2), None, None))
+
+    def moved(rows):
+        names, weights = zip(*((name, one) for name, one in sac.named_parameters() if one.requires_grad), strict=True)
+        gradients = torch.autograd.grad(rows.sum(), weights, retain_graph=True, materialize_grads=True)
+        return {
+            name.removeprefix("policy.").split(".")[0] for name, one in zip(names, gradients, strict=True) if one.any()
+        }
+
+    critic, actor = loss.metrics["loss/value"], loss.metrics["loss/policy"]
+    assert (moved(critic), moved(actor)) == ({"critics"}, {"torso", "head"})
+    assert moved(loss.rows) == {"critics", "torso", "head", "log_temperature"}
 
 
 def test_a_minibatch_of_one_stays_finite():

@@ -24,7 +24,7 @@ def test_updates_and_target_copies_do_not_depend_on_the_number_of_environments(t
             history, descent, learner = [], job.core.descents[0], job.core.learner
 
             def step(batches, history=history, learner=learner, step=descent.step):
-                history.append(int(learner.target_copies))
+                history.append(int(learner.trailing.moves))
                 return step(batches)
 
             descent.step = step

@@ -3,7 +3,7 @@ import dataclasses
 
 import pytest
 import torch
-from helpers import DEEP, advance, assert_same_run, job_of, quick
+from helpers import DEEP, DISCRETE, advance, assert_same_run, job_of, quick
 from torch import nn
 
 from deeprl.interfaces import Batch, Loss
@@ -85,7 +85,9 @@ def test_a_recording_never_freezes_a_value_that_changes():
 
 @pytest.mark.parametrize("algo", DEEP)
 def test_each_loss_runs_without_values_on_the_meta_device(algo):
-    with job_of(f"algo={algo}", "env=toys:Masked-v0", "capture=false", **quick(algo)) as job:
+    with job_of(
+        f"algo={algo}", f"env=toys:{'Masked' if algo in DISCRETE else 'Walk'}-v0", "capture=false", **quick(algo)
+    ) as job:
         batches, steps = [], job.core.descents[0]
         steps.gradient.objective = lambda one: batches.append(one) or job.core.learner.loss(one)
         advance(job, 400)
@@ -94,4 +96,4 @@ def test_each_loss_runs_without_values_on_the_meta_device(algo):
         )
         rows = job.core.model.to("meta").loss(Batch(**fields)).rows
         assert rows.is_meta
-        assert rows.shape == batches[0].actions.shape
+        assert rows.shape == batches[0].actions.shape[:1]

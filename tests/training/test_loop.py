@@ -25,7 +25,7 @@ SHARED_TAGS = {
 
 @pytest.mark.parametrize("algo", DEEP)
 def test_the_run_folder(train, algo):
-    run = train(algo=algo, env="toys:Walk-v0", steps=1001, **quick(algo), **{"eval.episodes": 3, "env.num_envs": 7})
+    run = train(algo=algo, env="toys:Walk-v0", steps=1001, **quick(algo) | {"eval.episodes": 3, "env.num_envs": 7})
     config, rows = yaml.safe_load((run.dir / "config.yaml").read_text()), episodes(run.dir)
     assert run.dir.name.startswith(f"{algo}-Walk-v0-")
     assert json.loads((run.dir / "result.json").read_text()) == run.result
@@ -37,7 +37,7 @@ def test_the_run_folder(train, algo):
     assert run.result["train_mean"] == pytest.approx(np.mean([score for _, score, _ in rows[-20:]]))
     tags = EventAccumulator(str(run.dir)).Reload().Tags()
     assert set(tags["scalars"]) >= SHARED_TAGS | {"policy/entropy" if algo in POLICY_GRADIENT else "policy/epsilon"}
-    assert tags["tensors"] == ["settings/text_summary"]
+    assert tags["tensors"] == ["settings/text_summary", "custom_scalars__config__"]
 
 
 def test_scores_are_the_environments_own_under_normalisation(train):

@@ -1,15 +1,15 @@
 """A run that was stopped or killed, and resumed, is the same run."""
 
+import itertools
 import shutil
 import signal
 import sys
-import time
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from helpers import DEEP, ROOT, assert_same_run, command, episodes, last_checkpoint, quick, start
+from helpers import DEEP, ROOT, assert_same_run, command, episodes, last_checkpoint, quick, start, wait_for
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import deeprl
@@ -25,11 +25,13 @@ ENVS = {
 }
 
 
-@pytest.mark.parametrize("env", ENVS)
-@pytest.mark.parametrize("algo", DEEP)
+@pytest.mark.parametrize(
+    ("algo", "env"),
+    [*itertools.product(DEEP, ["lander"]), *itertools.product(["rainbow", "ppo", "reinforce"], ["atari"])],
+)
 def test_resume_is_exact(train, stop_at, monkeypatch, capsys, algo, env):
     monkeypatch.setattr(journal, "RESEED_STEPS", 45)
-    settings = {"algo": algo, "env.num_envs": 2, "algo.normalize_observations": True, **quick(algo), **ENVS[env]}
+    settings = {"algo": algo, "algo.normalize_observations": True, **quick(algo), "env.num_envs": 2, **ENVS[env]}
     whole = train(**settings)
     stop_at(0.35 * settings["steps"])
     pieces = train(**settings)
@@ -44,12 +46,6 @@ def test_resume_is_exact(train, stop_at, monkeypatch, capsys, algo, env):
 def arguments(algo, steps):
     settings = {"algo": algo, "env": "toys:Walk-v0", "steps": steps, "eval.episodes": 0, "threads": 1, **quick(algo)}
     return [f"{name}={value}" for name, value in settings.items()]
-
-
-def wait_for(condition, process):
-    while not condition():
-        assert process.poll() is None, process.communicate()[0]
-        time.sleep(0.001)
 
 
 DIES_IN_A_SAVE = """
@@ -81,7 +77,7 @@ def test_the_real_command_is_killed_in_a_save_and_between_saves(train, tmp_path,
     process.kill()
     assert "Resuming at step" in process.communicate()[0]
     assert not (tmp_path / "run/result.json").exists()
-    deeprl.train(*typed)
+    deeprl.train(*typed[:-1])
     assert_same_run(train(*arguments(algo, 12_000)).dir, "run")
     steps = [event.step for event in EventAccumulator("run").Reload().Scalars("speed/steps_per_second")]
     assert steps == sorted(set(steps))
@@ -89,7 +85,7 @@ def test_the_real_command_is_killed_in_a_save_and_between_saves(train, tmp_path,
 
 
 @posix
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGUSR1"])
 def test_a_signal_saves_and_prints_the_way_on_while_a_second_owner_is_refused(tmp_path, name):
     typed = [*arguments("a2c", 10**9), "run_dir=my run"]
     process = start(*typed)

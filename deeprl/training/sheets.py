@@ -28,6 +28,7 @@ def _number_pattern(mark: str, group: str) -> re.Pattern[str]:
     return re.compile(rf"[+-]?({whole}(\{mark}\d*)?|\{mark}\d+)([eE][+-]?\d+)?")
 
 
+DECIMAL_MARKS = {"point": ".", "comma": ","}
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}  # by decimal mark
 
 
@@ -48,7 +49,7 @@ class Sheet:
             raise self.error(cells.index(""), f"the {name} is empty.")
         return cells
 
-    def numbers(self, name: str, decimal: str | None = None) -> Array:
+    def numbers(self, name: str, decimal: str | None = None, option: str = "algo.decimal=") -> Array:
         """One decimal mark holds for the column: the given one, or the only one that fits all its cells."""
         cells = self.texts(name)
         distinct = {cell: re.sub(r"^\((.*)\)$", r"-\1", cell.translate(SPACES)) for cell in dict.fromkeys(cells)}
@@ -65,7 +66,7 @@ class Sheet:
                 cell for cell, text in distinct.items() if "," in text or ("." in text and self.delimiter != ",")
             ]
             if unclear:
-                cure = "Say which mark is the decimal one: algo.decimal=point or algo.decimal=comma."
+                cure = f"Say which mark is the decimal one: {option}point or {option}comma."
                 raise self.error(cells.index(unclear[0]), f"the {name} '{unclear[0]}' can be read in two ways. {cure}")
         as_python = str.maketrans({",": ""} if marks[0] == "." else {".": "", ",": "."})
         values = {cell: float(text.translate(as_python)) for cell, text in distinct.items()}

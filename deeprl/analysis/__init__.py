@@ -1,0 +1,1 @@
+"""What is done with run folders: score, watch, compare and export."""

@@ -1,0 +1,48 @@
+"""Estimates with their 95% confidence intervals."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from deeprl.interfaces import Array
+
+RESAMPLES = 2000
+
+
+def margin(samples: Array) -> Array:
+    """Half the width of Student's interval for the mean over the first axis. NaN for a single sample."""
+    count = len(samples)
+    if count < 2:
+        return np.full(samples.shape[1:], np.nan)
+    return np.asarray(special.stdtrit(count - 1, 0.975) * samples.std(0, ddof=1) / np.sqrt(count))
+
+
+def interquartile_mean(tasks: Sequence[Array]) -> Array:
+    """The mean of the middle half of all runs' scores, which are on each array's last axis.
+
+    Each task weighs the same, however many runs it has.
+    """
+    scores = np.concatenate(tasks, -1)
+    weights = np.concatenate([np.full(task.shape[-1], 1 / task.shape[-1] / len(tasks)) for task in tasks])
+    order = scores.argsort(-1)
+    middle = np.diff(weights[order].cumsum(-1).clip(0.25, 0.75), prepend=0.25)
+    return np.asarray(2 * (middle * np.take_along_axis(scores, order, -1)).sum(-1))
+
+
+def bootstrap_interval(tasks: Sequence[Array]) -> tuple[float, float]:
+    """For the interquartile mean, resampling the runs within each task (Agarwal et al. 2021). NaN with one run each."""
+    if all(len(task) < 2 for task in tasks):
+        return np.nan, np.nan
+    generator = np.random.default_rng(0)
+    resampled = interquartile_mean([generator.choice(task, (RESAMPLES, len(task))) for task in tasks])
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def binned(places: Array, values: Array, edges: Array) -> Array:
+    """The mean between each two edges. An empty bin is filled from its neighbours, and is NaN outside the data."""
+    bins = (np.searchsorted(edges, places) - 1).clip(0, len(edges) - 2)
+    counts, sums = (np.bincount(bins, weights, len(edges) - 1) for weights in (None, values))
+    (filled,) = counts.nonzero()
+    return np.asarray(np.interp(np.arange(len(counts)), filled, sums[filled] / counts[filled], np.nan, np.nan))

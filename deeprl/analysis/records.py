@@ -1,0 +1,128 @@
+"""Runs as a report reads them: from run folders, and from another library's CSV file."""
+
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deeprl import continuing
+from deeprl.envs import names
+from deeprl.errors import UserError
+from deeprl.interfaces import Array
+from deeprl.settings import flatten, is_among
+from deeprl.training import sheets
+from deeprl.training.run_folder import RunFolder
+
+OF_THE_SCORE = ("eval.env", "eval.epsilon", "eval.sample", "eval.max_steps")
+NOT_OF_THE_METHOD = ("seed", "algo.name", "env.name", "env.index_argument", "env.exact_resume")
+
+
+@dataclass(eq=False)
+class Record:
+    origin: str
+    env: str
+    algo: str
+    seed: str
+    steps: Array  # of each episode, or of each point of another library's curve
+    seconds: Array | None
+    returns: Array
+    training: float | None  # the score at the end
+    last_step: int
+    evaluation: float | None = None
+    finished: bool = True
+    budget: int | None = None  # `steps`, the setting
+    protocol: str | None = None  # on Atari, if it is known
+    settings: dict[str, Any] = field(default_factory=dict)  # all that could set it apart from the other runs
+
+
+def read(paths: Iterable[str | Path], decimal: str | None, warnings: list[str]) -> list[Record]:
+    """A path is a run folder, a folder with runs anywhere inside it, or a CSV file."""
+    records: dict[object, Record] = {}
+    for path in (Path(one).expanduser() for one in paths):
+        if path.is_file():
+            records |= {(path.resolve(), place): one for place, one in enumerate(_from_sheet(path, decimal))}
+            continue
+        found = [] if (path / "config.yaml").exists() else sorted(file.parent for file in path.glob("**/config.yaml"))
+        for folder in found or [path]:
+            try:
+                records[folder.resolve()] = _from_folder(RunFolder(folder))
+            except UserError as error:
+                if not found:
+                    raise
+                warnings.append(f"Left out: {error}")
+    return list(records.values())
+
+
+def _from_folder(folder: RunFolder) -> Record:
+    config, result = folder.config(), folder.result() or {}
+    steps, seconds, returns = _episodes(folder.path / "episodes.csv")
+    settings = continuing.fixed(config) | {
+        name: one for name, one in flatten(config).items() if is_among(name, OF_THE_SCORE)
+    }
+    settings["code"] = " then ".join(str(entry["hash"]) for entry in folder.code()) or None
+    env = config["env"]
+    options = "".join(f", {name} {value}" for name, value in sorted(env["kwargs"].items()))
+    sticky, evaluated = env["sticky_actions"], config["eval"]["env"]["sticky_actions"]
+    options += f", evaluated with {evaluated:g}" if evaluated not in (None, sticky) else ""
+    return Record(
+        origin=str(folder.path),
+        env=Path(config["data"]).stem if config["data"] else env["name"].removeprefix(names.FUNCTION).partition("#")[0],
+        algo=config["algo"]["name"],
+        seed=str(config["seed"]),
+        steps=steps,
+        seconds=seconds,
+        returns=returns,
+        training=float(returns[-20:].mean()) if len(returns) else None,
+        last_step=result.get("steps") or int(steps.max(initial=0)),
+        evaluation=result.get("eval_mean"),
+        finished=result.get("stopped_by") not in (None, "signal"),
+        budget=config["steps"],
+        protocol=None if sticky is None else f"sticky actions {sticky:g}{options}",
+        settings={name: value for name, value in settings.items() if name not in NOT_OF_THE_METHOD},
+    )
+
+
+def _episodes(path: Path) -> Array:
+    """The columns step, seconds and return. A running job may be in the middle of a row."""
+    content = path.read_bytes() if path.exists() else b""
+    rows = content[content.find(b"\n") + 1 : content.rfind(b"\n") + 1]
+    if not rows.strip():
+        return np.zeros((3, 0))
+    try:
+        return np.loadtxt(io.StringIO(rows.decode()), delimiter=",", usecols=(0, 1, 2), ndmin=2).T
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}") from None
+
+
+def _from_sheet(path: Path, decimal: str | None) -> Iterator[Record]:
+    sheet = sheets.read(str(path), ("algo", "env", "seed", "step", "return"), ("seconds",))
+    numbers = {
+        name: sheet.numbers(name, decimal, "--decimal ")
+        for name in ("step", "return", "seconds")
+        if name in sheet.columns
+    }
+    envs = {typed: _spelling(typed) for typed in set(sheet.texts("env"))}
+    runs: dict[tuple[str, tuple[str, str | None], str], list[int]] = {}
+    for row, (algo, env, seed) in enumerate(zip(*map(sheet.texts, ("algo", "env", "seed")), strict=True)):
+        runs.setdefault((algo, envs[env], seed), []).append(row)
+    for (algo, (env, protocol), seed), listed in runs.items():
+        rows = np.array(listed)[numbers["step"][listed].argsort(kind="stable")]
+        steps, returns = numbers["step"][rows], numbers["return"][rows]
+        seconds = numbers["seconds"][rows] if "seconds" in numbers else None
+        # Its rows may be episodes or the points of a curve, so the end is measured in steps.
+        final = float(returns[steps >= 0.95 * steps[-1]][-20:].mean()) if steps[-1] >= 0 else None
+        name = f"{algo} ({path.name})"
+        yield Record(str(path), env, name, seed, steps, seconds, returns, final, int(steps[-1]), protocol=protocol)
+
+
+def _spelling(typed: str) -> tuple[str, str | None]:
+    """Our name for an environment, and the protocol that an Atari id implies. A module is never imported for it."""
+    try:
+        found = None if ":" in typed else names.resolve(typed)
+    except UserError:
+        found = None
+    states_protocol = isinstance(found, names.Game) and "-v" in typed
+    return found.name if found else typed, f"sticky actions {found.sticky_actions:g}" if states_protocol else None  # type: ignore[union-attr]

@@ -1,0 +1,58 @@
+"""`deeprl eval`: what an agent scores."""
+
+from typing import Any
+
+import numpy as np
+
+from deeprl.analysis import human
+from deeprl.analysis.estimates import margin
+from deeprl.analysis.trained import KEY, Trained
+from deeprl.errors import UserError
+from deeprl.training.terminal import number
+
+
+def evaluate(trained: Trained) -> dict[str, Any]:
+    settings = trained.settings
+    evaluation = trained.examiner()(trained.agent.policy, KEY, lambda: False)
+    if evaluation is None:
+        raise UserError("An evaluation needs at least one episode.")
+    mean, half = evaluation.mean, float(margin(np.array(evaluation.returns)))
+    sticky = settings.eval.env.sticky_actions
+    return {
+        "env": settings.env.name,
+        "sticky_actions": settings.env.sticky_actions if sticky is None else sticky,
+        "kwargs": settings.env.kwargs | settings.eval.env.kwargs,
+        "step": trained.step,
+        "episodes": len(evaluation.lengths),
+        "meaning": evaluation.meaning or "the mean return",
+        "mean": mean,
+        "interval": None if np.isnan(half) else [mean - half, mean + half],
+        "human_normalized": human.normalized(settings.env.name, mean),
+        "capped": evaluation.capped,
+        "info": evaluation.reports,
+        "returns": evaluation.returns,
+        "lengths": evaluation.lengths,
+    }
+
+
+def describe(result: dict[str, Any]) -> dict[str, str]:
+    """Rows for the terminal."""
+    conditions = result["kwargs"] | (
+        {} if result["sticky_actions"] is None else {"sticky_actions": result["sticky_actions"]}
+    )
+    rows = {
+        "Environment": ", ".join([result["env"], *(f"{name} {value}" for name, value in conditions.items())]),
+        "Agent": f"of step {result['step']:,}",
+        "Score": f"{number(result['mean'])}, {result['meaning']}",
+    }
+    if result["episodes"]:
+        rows["Score"] += f" of {result['episodes']} episodes"
+    if result["capped"]:
+        rows["Score"] += f"; eval.max_steps cut {result['capped']} short"
+    if result["interval"]:
+        rows["95% interval"] = " to ".join(map(number, result["interval"]))
+    if result["human_normalized"] is not None:
+        rows["Human"] = f"{result['human_normalized']:.1%} of the way from random play to a person's score"
+    if result["info"]:
+        rows["Its info"] = ", ".join(f"{name} {number(mean)}" for name, mean in result["info"].items())
+    return rows

@@ -1,0 +1,1 @@
+"""The recurrent attention model of Mnih et al. 2014, as a further job for the one loop."""

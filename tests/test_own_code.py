@@ -1,0 +1,254 @@
+"""The user's own learner, network, wrappers and simulator."""
+
+import json
+import random
+import sys
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+import toys
+from helpers import ROOT, advance, assert_same_run, episodes, job_of, quick
+from torch import nn
+
+import deeprl
+from deeprl import UserError
+from deeprl.code_scan import Scan
+from deeprl.learners.a2c import A2C
+from deeprl.runtime import guard
+from deeprl.runtime.capture import Captured
+
+WALK = {"env": "toys:Walk-v0", "steps": 400}
+
+
+@pytest.fixture
+def copy_dqn(monkeypatch):
+    """Writes my_dqn.py as a changed copy of the learner's file, as a new process would find it."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.syspath_prepend(Path.cwd())
+
+    def write(*changes):
+        text = (ROOT / "deeprl/learners/dqn.py").read_text()
+        for old, new in changes:
+            assert old in text
+            text = text.replace(old, new)
+        Path("my_dqn.py").write_text(text)
+        sys.modules.pop("my_dqn", None)
+
+    yield write
+    sys.modules.pop("my_dqn", None)
+
+
+PENALTY = [
+    ("    temperature: Positive\n", "    temperature: Positive\n    penalty: float = 0.0\n"),
+    ("Loss(loss,", "Loss(loss + self.settings.penalty * predicted.square().mean(1),"),
+]
+MINE = ["algo=dqn", "algo._target_=my_dqn.DQN"]
+
+
+def test_a_copied_learner_has_its_own_settings_and_the_same_speed_ups(train, copy_dqn):
+    copy_dqn(*PENALTY)
+    assert_same_run(train(*MINE, **WALK, **quick("dqn")).dir, train("algo=dqn", **WALK, **quick("dqn")).dir)
+    with job_of(*MINE, "env=toys:Walk-v0", "algo.penalty=0.5", **quick("dqn")) as job:
+        advance(job, 400)
+        assert job.model.settings.penalty == 0.5
+        assert job.core.descents[0].gradient.compute.enabled
+    with pytest.raises(UserError, match=r"Did you mean algo\.penalty"):
+        train(*MINE, "algo.penalt=1", **WALK)
+
+
+def test_changed_code_is_told_on_resume_and_kept_apart_in_a_report(train, copy_dqn, capsys):
+    def run(seed):
+        return train(*MINE, "algo.penalty=1", **WALK, **quick("dqn"), seed=seed, run_dir=f"runs/{seed}")
+
+    copy_dqn(*PENALTY)
+    run(0)
+    copy_dqn(*PENALTY, ("class DQN", "# A comment changes nothing.\nclass DQN"))
+    run(1)
+    copy_dqn(*PENALTY, ("square()", "abs()"))
+    run(2)
+    assert sorted(deeprl.report("runs").scores.columns["seeds"]) == [1, 2]
+    with pytest.raises(UserError, match="your code has changed"):
+        run(0)
+    for seed in 2, 0:
+        deeprl.train(resume=f"runs/{seed}", steps=500)
+        assert ("Your code has changed" in capsys.readouterr().out) == (seed == 0)
+    assert [entry["step"] for entry in json.loads(Path("runs/0/code.json").read_text())] == [0, 400]
+
+
+def test_in_a_notebook_the_hash_follows_the_functions_and_constants_that_are_used():
+    def digest(helper="x + 1", constant="2", unrelated="0"):
+        scope = {"__name__": "__main__"}
+        exec(
+            f"K = {constant}\nSEED = {unrelated}\ndef f(x): return {helper}\nclass L:\n  def loss(self): return f(K)",
+            scope,
+        )
+        return Scan([scope["L"]]).digest
+
+    assert digest() == digest(unrelated="5")
+    assert len({digest(), digest(helper="x + 2"), digest(helper="x - 1"), digest(constant="3")}) == 4
+    assert Scan([A2C, gym.wrappers.TimeLimit]).digest is None
+
+
+class Counting(A2C):
+    """Keeps a number in plain Python."""
+
+    calls = 0
+
+    def loss(self, batch):
+        self.calls += 1
+        loss = super().loss(batch)
+        loss.rows = loss.rows + self.calls * loss.metrics["policy/entropy"]
+        return loss
+
+
+def test_python_state_in_a_loss_is_neither_frozen_nor_lost_on_resume(train, stop_at):
+    settings = {"algo": {"name": "a2c", "_target_": Counting}, **WALK}
+    stop_at(200)
+    resumed = deeprl.train(resume=train(**settings).dir)
+    assert_same_run(resumed.dir, train(**settings, capture=False).dir)
+
+
+class Random(nn.Module):
+    def forward(self, rows):
+        return rows * random.random()
+
+
+class Listing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+
+class Printing(nn.Module):
+    def forward(self, rows):
+        print(rows)
+
+
+GAIN = 1.0
+
+
+class Gained(nn.Module):
+    def forward(self, rows):
+        return torch.tensor([1.0]).add_(rows) * GAIN
+
+
+@pytest.mark.parametrize(("module", "cause"), [(Random, "random"), (Listing, "self.seen"), (Printing, "print")])
+def test_code_that_a_recording_would_get_wrong_runs_as_written(module, cause):
+    assert cause in guard.obstacle(nn.Sequential(module()))
+
+
+def test_a_recording_follows_a_global_and_makes_its_constants_anew(monkeypatch):
+    model = Gained()
+    assert guard.obstacle(model) is None
+    captured = Captured(lambda inputs: {"y": model(inputs["x"])}, model, True)
+    assert [captured({"x": torch.ones(1)})["y"].item() for _ in range(4)] == [2] * 4
+    assert captured.enabled
+    monkeypatch.setitem(globals(), "GAIN", 3.0)
+    assert captured({"x": torch.ones(1)})["y"] == 6
+
+
+def test_wrappers_by_name_with_arguments_or_as_classes_reach_workers_and_the_agent(train):
+    typed = "env.wrappers=[{_target_: gymnasium.wrappers.TimeLimit, max_episode_steps: 3}, toys.Continuous]"
+    first = train(typed, algo="a2c", env="toys:Toy-v0", steps=48)
+    wrappers = [lambda env: gym.wrappers.TimeLimit(env, 3), toys.Continuous]
+    second = train(algo="a2c", env={"name": "toys:Toy-v0", "wrappers": wrappers, "workers": 1}, steps=48)
+    assert_same_run(first.dir, second.dir)
+    assert {length for _, _, length in episodes(first.dir)} == {3}
+    assert deeprl.load(first).make_env().action_space == gym.spaces.Box(-1, 1, (1,))
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("env.wrappers=toys.Continous", "has no 'Continous'"),
+        ("env.wrappers=gymnasium.wrappers.TimeLimit", "max_episode_steps"),
+        ("env.wrappers=builtins.id", "must return a gymnasium.Env"),
+        ("env.frame_stack=65", "less than or equal to 64"),
+        ("env.frame_stack=2 env=Pong", "does not apply to Pong"),
+        ("eval.env.kwargs.limt=2 eval.episodes=1", "limt"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_training(typed, message):
+    with pytest.raises(UserError, match=message):
+        deeprl.train("algo=a2c", "env=toys:Toy-v0", *typed.split())
+
+
+@pytest.mark.parametrize("algo", ["dqn", "ppo"])
+def test_a_frame_stack_gives_memory(train, algo):
+    run = train("env.frame_stack=3", algo=algo, env="toys:Remember-v0", steps=2500, **quick(algo) | {"algo.lr": 0.01})
+    assert deeprl.evaluate(run, episodes=20)["mean"] == 1
+
+
+def test_the_store_holds_a_stacked_image_once_and_gives_it_back_whole():
+    def make():
+        return toys.OneShot(gym.spaces.Box(1, 255, (8, 8, 3), np.uint8))
+
+    name = f"env=python:{deeprl.user_code.name_of(make)}"
+    with job_of("algo=ppo", name, "env.frame_stack=3") as job:
+        advance(job, 16)
+        assert job.core.store.frames["observation"].shape[2:] == (8, 8, 3)
+        np.testing.assert_array_equal(job.core.store.latest()["observation"], job.collector.observations["observation"])
+
+
+SEAT = {"algo": "a2c", "env": "toys:Seat-v0", "steps": 300, "eval.episodes": 2, "eval.every": 100, "eval.clip_steps": 5}
+
+
+def test_each_copy_gets_its_own_index_and_evaluation_the_next_ones(train):
+    train("env.index_argument=seat", "env.num_envs=3", **SEAT)
+    assert set(Path("seats").read_text().split()) == set("01234")
+    assert not list(Path().glob("seat-*"))
+
+
+def test_a_simulator_with_one_instance_is_evaluated_and_trains_as_if_it_were_not(train):
+    with pytest.raises(FileExistsError) as error:
+        train("env.num_envs=1", run_dir="run", **SEAT)
+    assert "env.exclusive=true" in error.value.__notes__[-1]
+    run = deeprl.train("resume=run", "env.exclusive=true", "eval.env.kwargs.seat=0")
+    assert run.result["eval_episodes"] == 2
+    assert_same_run("run", train("env.num_envs=1", **SEAT | {"eval.episodes": 0}).dir)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGALRM")
+def test_a_step_that_hangs_in_this_process_ends_in_a_message_and_a_checkpoint(train):
+    with pytest.raises(UserError, match=r"hangs in step.*timeout_seconds=0.5"):
+        train(
+            "env.kwargs.fault=hang",
+            "env.timeout_seconds=0.5",
+            "env.num_envs=1",
+            algo="a2c",
+            env="toys:Faulty-v0",
+            run_dir="run",
+        )
+    assert deeprl.load("run")
+
+
+def test_the_summary_suggests_workers_for_a_slow_environment(train, capsys):
+    def make():
+        return toys.OneShot(reward=lambda _: time.sleep(0.02) or 0.0)
+
+    train(algo="ppo", env=make, steps=56)
+    assert "env.workers=8" in capsys.readouterr().out
+    train(algo="ppo", **WALK)
+    assert "env.workers" not in capsys.readouterr().out
+
+
+def test_evaluation_has_its_own_conditions_and_reports_info(train):
+    run = train("eval.env.kwargs.limit=2", algo="a2c", env="toys:Walk-v0", steps=80, eval={"episodes": 30})
+    assert 1 < run.result["eval_info"]["parts/time"] <= 2 < max(length for _, _, length in episodes(run.dir))
+
+
+def test_one_function_gets_the_metrics_and_can_stop_the_run_which_can_go_on(train):
+    seen = {}
+
+    def on_metrics(step, metrics):
+        seen.update(metrics)
+        return "eval/return" in metrics and step >= 200
+
+    run = train(algo="a2c", **WALK, eval={"episodes": 1, "every": 100}, on_metrics=on_metrics)
+    assert (run.result["stopped_by"], run.result["steps"]) == ("on_metrics", 200)
+    assert {"loss/policy", "info/success", "eval_info/success"} <= seen.keys()
+    assert_same_run(deeprl.train(resume=run.dir).dir, train(algo="a2c", **WALK).dir)
