@@ -19,6 +19,7 @@ lint: .venv/dev-installed
 
 bench: .venv/dev-installed
 	$(BIN)/python benchmarks/speed.py $(BENCH)
+	$(if $(BENCH),,$(BIN)/python benchmarks/costs.py)
 
 .venv/core-installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

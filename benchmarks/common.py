@@ -1,11 +1,14 @@
-"""Running the real command from a benchmark. Run folders go under runs/benchmarks, where a second call resumes them."""
+"""What the benchmarks share. Run folders go under runs/benchmarks, where a second call resumes them."""
 
 import csv
+import itertools
 import json
 import re
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+import time
+import venv
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -17,6 +20,39 @@ from deeprl.runtime.limits import cores
 ROOT = Path(__file__).resolve().parents[1]
 RUNS = ROOT / "runs" / "benchmarks"
 PICTURES = ROOT / "docs" / "pictures"
+HERE = Path(__file__).resolve().parent
+PEERS = [
+    "stable-baselines3==2.9.2",
+    "sbx-rl==0.28.0",
+    "ale-py",
+    "gymnasium[mujoco]",
+    "opencv-python-headless",
+    "psutil",
+    "torch",
+]
+
+
+def peers_python() -> Path:
+    """Of the peers' own environment, which the first call installs."""
+    folder = HERE / ".peers"
+    python = folder / ("Scripts" if sys.platform == "win32" else "bin") / "python"
+    if not (folder / "installed").exists():
+        venv.create(folder, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "-c", ROOT / "constraints.txt", *PEERS], check=True)
+        (folder / "installed").touch()
+    return python
+
+
+def measure(*line: object) -> dict[str, float]:
+    """What a program prints last, as JSON."""
+    output = subprocess.run(list(map(str, line)), check=True, stdout=subprocess.PIPE, text=True).stdout
+    return dict(json.loads(output.splitlines()[-1]))
+
+
+def timed(function: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
 
 
 def train(settings: str, run_dir: Path | None = None) -> Path:
@@ -42,12 +78,6 @@ def episodes(run_dir: Path) -> np.ndarray:
         return np.array([(row["step"], row["return"]) for row in csv.DictReader(file)], float).T
 
 
-def binned(steps: np.ndarray, values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The mean between each two edges, with empty bins filled in from their neighbours."""
-    counts, sums = np.histogram(steps, edges)[0], np.histogram(steps, edges, weights=values)[0]
-    return np.interp(edges[1:], edges[1:][counts > 0], sums[counts > 0] / counts[counts > 0])
-
-
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("|", " | ".join(map(str, row)), "|", flush=True)

@@ -40,13 +40,16 @@ def main(library: str, work: dict, seconds: float) -> None:
         env, policy = VecFrameStack(make_atari_env(work["env"], copies, seed=0), 4), "CnnPolicy"
     else:
         env = make_vec_env(work["env"], copies, seed=0)
+        policy = "MultiInputPolicy" if isinstance(env.observation_space, gymnasium.spaces.Dict) else policy
     if arguments.pop("normalize", False):
         env = VecNormalize(env)
     if arguments.pop("rmsprop_tf_like", False):
         arguments["policy_kwargs"] = {"optimizer_class": RMSpropTFLike, "optimizer_kwargs": {"eps": 1e-5}}
     learner = getattr(__import__("sbx" if library == "sbx" else "stable_baselines3"), work["algo"].upper())
     stopwatch = Stopwatch(work["warm_up"], seconds)
-    learner(policy, env, seed=0, **arguments).learn(10_000_000, stopwatch)
+    learner(policy, env, seed=0, **arguments, **({"device": "cpu"} if library == "sb3" else {})).learn(
+        10_000_000, stopwatch
+    )
     (start, first), (stop, last) = stopwatch.marks[0], stopwatch.marks[-1]
     print(json.dumps({"speed": (last - first) / (stop - start), "memory": psutil.Process().memory_info().rss}))
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import PICTURES, RUNS, binned, episodes, print_table
+from common import PICTURES, RUNS, episodes, print_table
 from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import deeprl
+from deeprl.analysis.estimates import binned
 
 # Each adds one reduction to the one before.
 REDUCTIONS = {

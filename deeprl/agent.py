@@ -1,5 +1,6 @@
 """A trained agent, as `deeprl.load` returns it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -11,6 +12,8 @@ from torch import Tensor
 from deeprl.errors import UserError
 from deeprl.interfaces import Array, Arrays, Policy, Tensors
 from deeprl.ops.distributions import EpsilonGreedy, draw_noise
+from deeprl.runtime import guard
+from deeprl.runtime.capture import Captured
 from deeprl.spaces import MASK, Spaces
 
 
@@ -25,20 +28,31 @@ class Agent:
         self.generator = torch.Generator()
         self.generator.seed()
 
+    @functools.cached_property
+    def _greedy(self) -> Captured:
+        policy = cast(Any, self.policy)
+        return Captured(
+            lambda inputs: {"actions": policy.distribution(inputs).mode()}, policy, not guard.obstacle(policy)
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_greedy"}  # a recording cannot be pickled
+
     def make_env(self, **kwargs: Any) -> gymnasium.Env[Any, Any]:
         """One environment like the run's. The arguments add to its `env.kwargs`."""
         return self._make_env(**kwargs)
 
-    @torch.inference_mode()
     def act(self, observation: Any, mask: Any = None, sample: bool = False) -> Any:
         """The greedy action or, with `sample`, one drawn as in training."""
         observations, single = self._encode(observation, mask)
-        distribution = self.policy.distribution(observations)
         if sample:
             rows = len(observations[self.spaces.parts[0].name])
-            chosen = distribution.sample(draw_noise(self.spaces.actions, rows, generator=self.generator))
+            noise = draw_noise(self.spaces.actions, rows, generator=self.generator)
+            chosen = self.policy.distribution(observations).sample(noise)
+        elif single:  # where Python would be most of the time
+            chosen = self._greedy(observations)["actions"]
         else:
-            chosen = distribution.mode()
+            chosen = self.policy.distribution(observations).mode()
         actions = self.spaces.actions.decode(chosen.numpy())
         if not single:
             return actions

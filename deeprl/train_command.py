@@ -70,7 +70,7 @@ def main(arguments: list[str]) -> int:
 
 def _hydra_main(arguments: list[str]) -> int:
     task, stack = _Task(), contextlib.ExitStack()
-    stop = StopRequest(then=lambda: task.sweep and task.sweep.stop())
+    stop = StopRequest(then=lambda: task.sweep.stop() if task.sweep else None)
 
     def begin(sweep: Sweep) -> None:
         try:

@@ -76,7 +76,14 @@ def briefly(monkeypatch):
 
     def shortened(**given):
         evaluation = {"episodes": 2, "clip_steps": 0, "max_steps": 200}
-        return train(**given | {"steps": 2048 if given["algo"] == "ppo" else 1040, "threads": 1, "eval": given.get("eval", {}) | evaluation})
+        return train(
+            **given
+            | {
+                "steps": 2048 if given["algo"] == "ppo" else 1040,
+                "threads": 1,
+                "eval": given.get("eval", {}) | evaluation,
+            }
+        )
 
     monkeypatch.setattr(deeprl, "train", shortened)
 

@@ -42,7 +42,7 @@ class GlimpseAgent:
         if isinstance(image, list | tuple):
             single = bool(image) and np.ndim(image[0]) == 1  # rows of numbers
         else:
-            shape = getattr(image, "shape", ())
+            shape: tuple[int, ...] = getattr(image, "shape", ())
             single = len(shape) < 3 or (len(shape) == 3 and (shape[0] == self.shape[0] or shape[2] <= 4))
         return look(
             self.policy, np.array([self._fit(one) for one in ([image] if single else image)]), self.generator

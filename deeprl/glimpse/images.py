@@ -61,7 +61,7 @@ def fit(image: Any, shape: Sequence[int]) -> Array:
     if picture.has_transparency_data:  # on white, as viewers show it
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     picture = ImageOps.pad(picture.convert("L" if shape[0] == 1 else "RGB"), (shape[2], shape[1]))
-    return np.atleast_3d(picture).transpose(2, 0, 1)
+    return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
 
 
 def _picture(array: Array) -> Image.Image:

@@ -27,7 +27,7 @@ class Sensor(nn.Module):
         """[B, C, H, W] and [B, 2] to [B, features]. Outside the image it is black."""
         row, column = self.centres(locations).unbind(1)
         bands = self.rows.index_select(0, row).flatten(1, 2)[:, None] @ images
-        patches = bands.unflatten(2, (self.scales, self.size)) @ self.columns.index_select(0, column)[:, None]
+        patches: Tensor = bands.unflatten(2, (self.scales, self.size)) @ self.columns.index_select(0, column)[:, None]
         return patches.flatten(1)
 
 

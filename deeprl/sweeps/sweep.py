@@ -80,8 +80,8 @@ class Sweep:
         with StopRequest() if self.on_cluster else contextlib.nullcontext(StopRequest()) as request:
             record = self._attempt(name, folder, order, lambda: request() or (self.records / "stop").exists())
         if request():  # submitit's own handler requeues the job. With no result, it does not count as done
-            for number in request.heard:
-                signal.raise_signal(number)
+            for heard in request.heard:
+                signal.raise_signal(heard)
             raise SystemExit(1)
         return record.get("score")
 

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from deeprl.experience.rollout import StoredRollout, WholeRollout
-from deeprl.interfaces import Array, State, Step, Targets, Tensors
+from deeprl.interfaces import Array, Batch, State, Step, Targets, Tensors
 from deeprl.ops.losses import explained_variance
 from deeprl.ranges import Count
-from deeprl.runtime import limits
+from deeprl.runtime import guard, limits
 from deeprl.runtime.capture import Captured
 from deeprl.training.core import Core
 
@@ -52,6 +53,7 @@ class FromRollouts:
     def __init__(self, core: Core, settings: RolloutSettings) -> None:
         self.core, self.settings = core, settings
         self.descent = core.descent(core.learner.loss)
+        self.in_pieces = core.device.type == "cpu" and not guard.own_modules(core.model)
         self.small_targets = Captured(lambda tensors: self._targets(WholeRollout(tensors)), core.model, core.capture)
 
     def learn(self, step: Step) -> None:
@@ -66,16 +68,25 @@ class FromRollouts:
             core.gauges["value/explained_variance"] = _ExplainedVariance(found["values"], targets.returns)
         count = len(rollout.rows)
         size = settings.batch_size or count
-        whole = [rollout.batch(targets, rollout.rows)] if size >= count else None
+        whole = self._batches(rollout, targets, rollout.rows) if size >= count else None
         for _ in range(settings.epochs):
             if whole:
                 self.descent.step(whole)
                 continue
             order = torch.randperm(count, generator=core.generator).numpy()
             for start in range(0, count, size):
-                self.descent.step([rollout.batch(targets, order[start : start + size])])
+                self.descent.step(self._batches(rollout, targets, order[start : start + size]))
         core.samples += settings.epochs * count
         core.finish(rollout)
+
+    def _batches(self, rollout: StoredRollout, targets: Targets, rows: Array) -> list[Batch]:
+        """One minibatch, in pieces that stay in a CPU's cache. The user's own code may need to see it whole."""
+        pieces = len(rows) // self.core.chunk if self.in_pieces else 1
+        if pieces < 2:
+            return [rollout.batch(targets, rows)]
+        return [
+            rollout.batch(targets, one, torch.full(one.shape, 1 / len(rows))) for one in np.array_split(rows, pieces)
+        ]
 
     @torch.no_grad()
     def _targets(self, rollout: StoredRollout | WholeRollout) -> Tensors:

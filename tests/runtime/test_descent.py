@@ -97,3 +97,13 @@ def test_each_loss_runs_without_values_on_the_meta_device(algo):
         rows = job.core.model.to("meta").loss(Batch(**fields)).rows
         assert rows.is_meta
         assert rows.shape == batches[0].actions.shape[:1]
+
+
+def test_a_minibatch_in_pieces_makes_the_same_update():
+    weights = []
+    for chunk in 7, 2048:
+        with job_of("algo=a2c", "env=CartPole", "algo.optimizer_epsilon=1") as job:
+            job.core.chunk = chunk
+            advance(job, 120)
+            weights.append(job.model.state_dict())
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-6)
