@@ -51,6 +51,7 @@ eval:
     sticky_actions: null  # Atari's repeat probability while evaluating; by default as in training
 
 hydra:
+  job: {name: deeprl}
   help:
     app_name: deeprl train
     template: |

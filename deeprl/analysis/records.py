@@ -12,7 +12,7 @@ from deeprl import continuing
 from deeprl.envs import names
 from deeprl.errors import UserError
 from deeprl.interfaces import Array
-from deeprl.settings import flatten, is_among
+from deeprl.settings import Settings, check, flatten, is_among
 from deeprl.training import sheets
 from deeprl.training.run_folder import RunFolder
 
@@ -58,6 +58,10 @@ def read(paths: Iterable[str | Path], decimal: str | None, warnings: list[str]) 
 
 def _from_folder(folder: RunFolder) -> Record:
     config, result = folder.config(), folder.result() or {}
+    try:
+        check(Settings, config)
+    except UserError as error:
+        raise UserError(f"{folder.config_file} is not a run's: {error}") from None
     steps, seconds, returns = _episodes(folder.path / "episodes.csv")
     settings = continuing.fixed(config) | {
         name: one for name, one in flatten(config).items() if is_among(name, OF_THE_SCORE)

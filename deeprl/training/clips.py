@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 from collections.abc import Iterable
+from time import monotonic
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -13,6 +14,7 @@ CAPTION, PANEL, ROW = 24, 260, 20  # pixels
 INK, FAINT, CHOSEN, PAPER = "#eeeeee", "#5c6773", "#ffb000", "#14171c"
 FONT = ImageFont.load_default(13)
 THUMBNAIL = 210  # the height of a clip in TensorBoard
+CLIP_SECONDS = 3  # of making it, where drawing or stepping is slow
 
 
 def draw(scene: Scene, height: int, with_bars: bool = False) -> Image.Image:
@@ -54,7 +56,9 @@ def _draw_bars(pen: ImageDraw.ImageDraw, bars: Bars, left: int, rows: int) -> No
 def clip(scenes: Scenes, most: int, per_second: float) -> bytes:
     """The first scenes, as a small GIF."""
     with contextlib.closing(scenes):
-        return gif((draw(scene, THUMBNAIL) for scene in itertools.islice(scenes, most)), per_second)
+        first, deadline = next(scenes), monotonic() + CLIP_SECONDS
+        rest = itertools.takewhile(lambda _: monotonic() < deadline, itertools.islice(scenes, most - 1))
+        return gif((draw(scene, THUMBNAIL) for scene in itertools.chain([first], rest)), per_second)
 
 
 def gif(frames: Iterable[Image.Image], per_second: float) -> bytes:

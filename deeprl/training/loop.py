@@ -75,7 +75,7 @@ class Loop:
             self.dashboard = Dashboard(self.folder.path, job.steps)
             self.dashboard.settings(job.steps, self.config)
             self.logged = self.saved = (job.steps, self.seconds)
-            self.pictured = self.seconds
+            self.next_pictures = self.seconds + PICTURE_SECONDS
             try:
                 stopped_by = self._train()
                 self._log()
@@ -111,7 +111,7 @@ class Loop:
                     scores.add(episodes, seconds)
                     score = scores.mean
                 if next_evaluation <= job.steps < settings.steps:
-                    self._evaluate(with_pictures=seconds - self.pictured >= PICTURE_SECONDS)
+                    self._evaluate(with_pictures=seconds >= self.next_pictures)
                 if seconds - shown[1] >= PROGRESS_SECONDS:
                     latest = (job.steps - shown[0]) / (seconds - shown[1])
                     speed += (latest - speed) * (min(1, (seconds - shown[1]) / 4) if speed else 1)
@@ -169,8 +169,9 @@ class Loop:
             checkpoints.write(self.checkpoints.best, self._agent() | {"score": self.best})
         self._publish(metrics)
         if with_pictures:
+            started = monotonic()
             self.dashboard.pictures(self.job.steps, self.job.pictures())
-            self.pictured = self.seconds
+            self.next_pictures = self.seconds + max(PICTURE_SECONDS, 100 * (monotonic() - started))  # 1% of the time
         return evaluation
 
     def _result(self, stopped_by: str, evaluation: Evaluation | None) -> dict[str, Any]:
