@@ -1,4 +1,4 @@
-"""The pictures in the docs: python benchmarks/pictures.py [variance] [tabular]"""
+"""The pictures in the docs: python benchmarks/pictures.py [variance] [ablation] [tabular]"""
 
 import contextlib
 import io
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import PICTURES, RUNS, episodes, print_table
+from common import PICTURES, RUNS, episodes, print_table, result
 from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -27,6 +27,11 @@ UNAIDED = (
     "algo=reinforce env=CartPole algo.normalize_advantages=false algo.normalize_rewards=false "
     "algo.log_gradient_variance=true"
 )
+ABLATIONS = {
+    "with both": "",
+    "no target network": "algo.target_network=false",
+    "no replay": "algo.replay=false",
+}
 EXPLORATIONS = ["greedy", "epsilon_greedy", "decaying_epsilon", "noise", "decaying_noise"]
 
 
@@ -66,6 +71,22 @@ def variance(steps: int = 60_000, seeds: int = 3) -> None:
     print_table(["Estimator", "Median variance", "Return in the last quarter, by seed"], rows)
 
 
+def ablation(steps: int = 100_000, seeds: int = 3) -> None:
+    figure, edges, rows = Figure((10, 3.6), layout="constrained"), np.linspace(0, steps, 21), []
+    returns, values = figure.subplots(1, 2)
+    for label, settings in ABLATIONS.items():
+        runs = [train(f"algo=dqn_classic env=CartPole {settings} steps={steps} seed={seed}") for seed in range(seeds)]
+        band(returns, edges, [episodes(run) for run in runs], label)
+        band(values, edges, [scalars(run, "value/estimate") for run in runs], label)
+        rows.append([label, ", ".join(f"{result(run)['eval_mean']:.0f}" for run in runs)])
+    returns.set(ylabel="training return")
+    values.set(ylabel="Q-value of the actions taken", yscale="symlog")
+    values.axhline(100, color="black", linestyle=":")
+    returns.legend(fontsize=8)
+    figure.savefig(PICTURES / "ablation.png", dpi=90)
+    print_table(["DQN", "Final evaluation, by seed"], rows)
+
+
 def tabular(seeds: int = 3) -> None:
     for name, settings in {
         "grid": "algo=policy_evaluation env=GridWorld",
@@ -92,5 +113,5 @@ def tabular(seeds: int = 3) -> None:
 
 if __name__ == "__main__":
     PICTURES.mkdir(exist_ok=True)
-    for picture in sys.argv[1:] or ["variance", "tabular"]:
-        {"variance": variance, "tabular": tabular}[picture]()
+    for picture in sys.argv[1:] or ["variance", "ablation", "tabular"]:
+        {"variance": variance, "ablation": ablation, "tabular": tabular}[picture]()

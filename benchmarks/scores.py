@@ -1,4 +1,4 @@
-"""What the default settings score: python benchmarks/scores.py [classic] [box2d] [mujoco] [atari]"""
+"""What the default settings score: python benchmarks/scores.py [classic] [box2d] [mujoco] [sac] [atari]"""
 
 import statistics
 import sys
@@ -9,10 +9,11 @@ SUITES = {  # (settings, seeds)
     "classic": [
         *((f"algo={algo} env=CartPole", 5) for algo in ("dqn", "reinforce", "a2c", "ppo")),
         *((f"algo={algo} env=Acrobot", 3) for algo in ("dqn", "a2c", "ppo")),
-        ("algo=ppo env=Pendulum", 3),
+        *((f"algo={algo} env=Pendulum", 3) for algo in ("ppo", "sac")),
     ],
     "box2d": [(f"algo={algo} env=LunarLander", 3) for algo in ("dqn", "ppo")],
     "mujoco": [(f"algo=ppo env={env}", 3) for env in ("HalfCheetah", "Hopper", "Walker2d")],
+    "sac": [("algo=sac env=HalfCheetah target_score=5000 eval.every=0", 1)],
     "atari": [(f"algo={algo} env=Breakout steps=1e6", 1) for algo in ("a2c", "ppo")],
 }
 

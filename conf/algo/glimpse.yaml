@@ -12,6 +12,7 @@ algo:
   scales: null  # patches in a glimpse, each twice as wide as the last; by default 1 with those images, and otherwise 3
   random: false  # look at random places, for comparison
   location_std: 0.15  # of the locations while training; an image spans -1 to 1
+  policy_weight: 0.1  # of the REINFORCE term in the loss, whose gradient also reaches the core
   hidden: 256  # units of the recurrent core
   task: centred  # the images as they are; or translated, or cluttered, on a canvas
   canvas: 60  # its side

@@ -31,6 +31,7 @@ class Settings:
     scales: Annotated[Count, Le(6)] | None
     random: bool
     location_std: Positive
+    policy_weight: Positive
     hidden: Annotated[Count, Le(8192)]
 
 
@@ -60,8 +61,7 @@ class RecurrentAttention(nn.Module):
         state = images.new_zeros(images.shape[0], self.settings.hidden)
         steps = []
         for draw in noise.unbind():
-            # Detached, so that the locator and the baseline learn from their own losses, and the rest from the label.
-            policy = Gaussian(self.locator(state.detach()).tanh(), self.log_std)
+            policy = Gaussian(self.locator(state).tanh(), self.log_std)
             location = (draw / 2**0.5).erf() if self.settings.random else policy.sample(draw).detach()  # erf: uniform
             steps.append((location, policy.log_prob(location), self.baseline(state.detach()).squeeze(1)))
             glimpse = (self.what(self.sensor(images, location)) + self.where(location.clamp(-1, 1))).relu()
@@ -78,7 +78,7 @@ class RecurrentAttention(nn.Module):
         locator = policy_gradient_loss(looks.log_probs, returns - looks.baselines).sum(0)
         baseline = value_loss(looks.baselines, returns).mean(0)
         return Loss(
-            classifier if self.settings.random else classifier + locator + baseline,
+            classifier if self.settings.random else classifier + self.settings.policy_weight * locator + baseline,
             {"loss/classifier": classifier, "loss/policy": locator, "loss/value": baseline, "train/accuracy": is_right},
         )
 

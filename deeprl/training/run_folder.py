@@ -70,7 +70,9 @@ class RunFolder:
             raise UserError(f"{self.path} is not a run folder: config.yaml: {error.strerror}.{hint}") from None
         except yaml.YAMLError as error:
             raise UserError(f"{self.config_file} is damaged: {error}") from None
-        if not isinstance(config, dict) or not all(isinstance(config.get(key), dict) for key in ("algo", "env", "eval")):
+        if not isinstance(config, dict) or not all(
+            isinstance(config.get(key), dict) for key in ("algo", "env", "eval")
+        ):
             raise UserError(f"{self.path} is not a run folder: its config.yaml is not a run's.")
         return config
 

@@ -37,7 +37,7 @@ def test_the_sensor_crops_and_shrinks_and_sees_black_outside(size):
 
 def test_the_location_policy_gets_its_gradient_from_reinforce_alone():
     torch.manual_seed(0)
-    model = RecurrentAttention((1, 12, 12), 2, Settings(3, 4, 1, False, 0.2, 16))
+    model = RecurrentAttention((1, 12, 12), 2, Settings(3, 4, 1, False, 0.2, 1.0, 16))
     pixels, noise, labels = torch.randint(256, (20, 1, 12, 12)), torch.randn(3, 20, 2), torch.randint(2, (20,))
     loss, looks = model.loss(Batch({"pixels": pixels, "noise": noise}, labels, None, None, None)), model(pixels, noise)
 
@@ -71,7 +71,7 @@ def test_it_learns_where_to_look_and_can_be_scored_watched_and_exported(train, w
 
 
 def test_random_glimpses_cover_the_image_evenly():
-    model = RecurrentAttention((1, 12, 12), 2, Settings(1, 4, 1, True, 0.2, 4))
+    model = RecurrentAttention((1, 12, 12), 2, Settings(1, 4, 1, True, 0.2, 1.0, 4))
     noise = torch.randn(1, 4000, 2, generator=torch.Generator().manual_seed(0))
     locations = model(torch.zeros(4000, 1, 12, 12), noise).locations
     assert (locations.histc(4, -1, 1) / 8000).tolist() == pytest.approx([0.25] * 4, abs=0.02)
