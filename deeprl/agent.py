@@ -1,6 +1,7 @@
 """A trained agent, as `deeprl.load` returns it."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -29,11 +30,15 @@ class Agent:
         self.generator.seed()
 
     @functools.cached_property
-    def _greedy(self) -> Captured:
-        policy = cast(Any, self.policy)
-        return Captured(
-            lambda inputs: {"actions": policy.distribution(inputs).mode()}, policy, not guard.obstacle(policy)
-        )
+    def _greedy(self) -> Callable[[Tensors], Tensor]:
+        policy, lock = cast(Any, self.policy), threading.Lock()
+        captured = Captured(lambda inputs: {"": policy.distribution(inputs).mode()}, policy, not guard.obstacle(policy))
+
+        def greedy(observations: Tensors) -> Tensor:
+            with lock:  # two threads must not make one recording
+                return captured(observations)[""]
+
+        return greedy
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_greedy"}  # a recording cannot be pickled
@@ -50,7 +55,7 @@ class Agent:
             noise = draw_noise(self.spaces.actions, rows, generator=self.generator)
             chosen = self.policy.distribution(observations).sample(noise)
         elif single:  # where Python would be most of the time
-            chosen = self._greedy(observations)["actions"]
+            chosen = self._greedy(observations)
         else:
             chosen = self.policy.distribution(observations).mode()
         actions = self.spaces.actions.decode(chosen.numpy())

@@ -1,20 +1,20 @@
 """What a function or class of the user's consists of, with all of their own code that it reaches."""
 
 import ast
+import contextlib
 import dataclasses
 import dis
 import functools
 import hashlib
 import inspect
 import sys
-import sysconfig
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 LIBRARIES = ("deeprl", "torch", "gymnasium", "ale_py", "builtins")
-INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
+INSTALLED = ("site-packages", "dist-packages")
 
 
 def package_of(thing: Any) -> str:
@@ -38,10 +38,14 @@ class Scan:
         self.names: set[str] = set()  # every global and attribute that it spells
         self.variables: list[tuple[Mapping[str, Any], str]] = []  # the globals and class attributes that it reads
         self.seen: dict[int, Any] = {}
+        self.constants: set[tuple[str, str]] = set()
+        self.assigned: set[str] = set()  # globals that it changes: state, and no part of the code
         roots = list(roots)
-        self.own = {package_of(getattr(root, "func", root)) for root in roots} - set(LIBRARIES)
-        for root in roots:
-            self._visit(root)
+        self.own = {package_of(getattr(root, "func", root)) for root in roots} - {*LIBRARIES, *sys.stdlib_module_names}
+        self.waiting = [(root, "") for root in roots]  # a large package is deeper than Python's stack
+        while self.waiting:
+            self._inspect(*self.waiting.pop())
+        self.pieces |= {f"{name}={value}" for name, value in self.constants if name not in self.assigned}
 
     @property
     def digest(self) -> str | None:
@@ -51,9 +55,13 @@ class Scan:
     def _is_own(self, thing: Any) -> bool:
         package = package_of(thing)
         file = getattr(sys.modules.get(package), "__file__", None)
-        return package in self.own or (package not in LIBRARIES and bool(file) and not str(file).startswith(INSTALLED))
+        is_library = package in LIBRARIES or package in sys.stdlib_module_names
+        return package in self.own or (not is_library and bool(file) and not any(one in str(file) for one in INSTALLED))
 
     def _visit(self, thing: Any, name: str = "") -> None:
+        self.waiting.append((thing, name))
+
+    def _inspect(self, thing: Any, name: str) -> None:
         if is_constant(thing):
             self._note_constant(name, thing)
         elif self.seen.get(id(thing)) is not thing:
@@ -73,7 +81,7 @@ class Scan:
 
     def _note_constant(self, name: str, value: Any) -> None:
         if name:
-            self.pieces.add(f"{name}={sorted(map(repr, value)) if isinstance(value, frozenset) else value!r}")
+            self.constants.add((name, repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)))
 
     def _visit_own(self, thing: Any) -> None:
         module = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
@@ -81,10 +89,11 @@ class Scan:
         self.pieces.add(source or getattr(thing, "__qualname__", ""))
         if isinstance(thing, FunctionType):
             self._visit_code(thing.__code__, thing.__globals__, by_bytecode=source is None)
-            for name, value in inspect.getclosurevars(thing).nonlocals.items():
-                self._visit(value, name)
-                if not callable(value):
-                    self.outside.add("a variable of an enclosing function")
+            for name, cell in zip(thing.__code__.co_freevars, thing.__closure__ or (), strict=True):
+                with contextlib.suppress(ValueError):  # not assigned yet
+                    self._visit(cell.cell_contents, name)
+                    if not callable(cell.cell_contents):
+                        self.outside.add("a variable of an enclosing function")
             for name, parameter in inspect.signature(thing).parameters.items():
                 self._visit(parameter.default, name)
         elif isinstance(thing, type | ModuleType):
@@ -94,7 +103,7 @@ class Scan:
                 is_written = callable(member) and not (dataclasses.is_dataclass(thing) and name != "__post_init__")
                 if not name.startswith(("__", "_abc_")) or is_written:
                     self.variables.append((vars(thing), name))
-                    self._visit(member, name)
+                    self._visit(member, "" if source else name)
         else:
             self._visit(type(thing))
             self.outside.add(f"a global {type(thing).__name__}")
@@ -113,6 +122,7 @@ class Scan:
             if instruction.opname in ("LOAD_GLOBAL", "STORE_GLOBAL") and name in scope:
                 self.variables.append((scope, name))
                 self._visit(scope[name], name)
+                self.assigned |= {name} if instruction.opname == "STORE_GLOBAL" else set()
             elif instruction.opname == "IMPORT_NAME":
                 self.outside.add(name.partition(".")[0])
 
@@ -120,5 +130,7 @@ class Scan:
 @functools.cache
 def _source(module: ModuleType) -> str | None:
     """As it was when first asked for: Python goes on running what it imported, whatever is saved later."""
-    file = getattr(module, "__file__", None) or ""
-    return ast.unparse(ast.parse(Path(file).read_bytes())) if file.endswith(".py") and Path(file).exists() else None
+    try:
+        return ast.unparse(ast.parse(Path(getattr(module, "__file__", None) or "").read_bytes()))
+    except (OSError, SyntaxError, ValueError):  # it has no file, is compiled, or is being edited
+        return None

@@ -131,6 +131,10 @@ def _first(override: Override) -> Any:
     return value.text if isinstance(value, QuotedString) else value
 
 
+def _folder(given: object, default: str) -> str:
+    return str(Path(str(given or default)).expanduser())
+
+
 def _tuned(algo: str, family: str) -> str:
     files = [f"{algo}-{one}" for one in (family, KIN.get(family))]
     fallback = "images" if family in ("atari", "pixels") else "vectors"
@@ -151,6 +155,7 @@ def register_resolvers(overrides: list[str], values: Mapping[str, Any]) -> None:
         return families.get(name) or families.setdefault(name, _family(given["env"] | {"name": name}))
 
     OmegaConf.register_new_resolver("deeprl.family", family, replace=True)
+    OmegaConf.register_new_resolver("deeprl.folder", _folder, replace=True)
     OmegaConf.register_new_resolver("deeprl.tuned", _tuned, replace=True)
 
 

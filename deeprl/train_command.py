@@ -57,15 +57,11 @@ def main(arguments: list[str]) -> int:
     overrides = [config.rewrite(one, folders, parsed.multirun) for one in parsed.overrides]
     config.register_resolvers(overrides, {})
     planner.check_plugins(overrides)
-    # In a sweep, run_dir is the folder of all its jobs.
-    given = [
-        one.removeprefix("++run_dir=") for one in overrides if one.startswith("++run_dir=") and one != "++run_dir=null"
-    ]
-    sweep_dir = given[-1] if given else planner.default_folder(overrides)
+    sweep_dir = f"${{deeprl.folder:${{run_dir}},{planner.default_folder(overrides)}}}"  # it holds all the jobs' folders
     flags = [argument for argument in arguments if argument not in parsed.overrides]
     if parsed.cfg == "job" or parsed.help:
         flags.append("--resolve")
-    return _hydra_main([*flags, *OUR_HYDRA, f"hydra.sweep.dir={sweep_dir}", *overrides])
+    return _hydra_main([*flags, *OUR_HYDRA, f"hydra.sweep.dir='{sweep_dir}'", *overrides])
 
 
 def _hydra_main(arguments: list[str]) -> int:

@@ -93,6 +93,16 @@ def test_in_a_notebook_the_hash_follows_the_functions_and_constants_that_are_use
     assert Scan([A2C, gym.wrappers.TimeLimit]).digest is None
 
 
+def test_state_that_the_users_code_keeps_is_no_part_of_its_hash():
+    Path("counting.py").write_text(
+        "opened = 0\nclass Sim:\n  made = 0\n"
+        "  def __init__(self):\n    global opened; opened += 1; Sim.made += 1; f0()\n"
+        + "".join(f"def f{depth}(): return lambda: f{depth + 1}\n" for depth in range(600))
+    )
+    simulator = deeprl.user_code.find("counting.Sim")
+    assert Scan([simulator]).digest == Scan([type(simulator())]).digest
+
+
 class Counting(A2C):
     """Keeps a number in plain Python."""
 

@@ -75,6 +75,4 @@ class Planner(Callback):
                 wanted = hydra.launcher.n_jobs if hydra.launcher.n_jobs > 0 else limits.physical_cores() // threads
                 hydra.launcher.n_jobs = at_once = max(1, min(at_once, wanted))
         at_once = at_once if "joblib" in launcher or launcher.endswith("LocalLauncher") else 1
-        Planner.then(
-            Sweep(Path(hydra.sweep.dir).expanduser(), list(swept), jobs, at_once, on_cluster="submitit" in launcher)
-        )
+        Planner.then(Sweep(Path(hydra.sweep.dir), list(swept), jobs, at_once, on_cluster="submitit" in launcher))

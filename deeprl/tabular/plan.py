@@ -66,10 +66,6 @@ class TabularPlan:
             raise UserError(f"algo={settings.algo['name']} keeps a table on the CPU, so it takes no network or device.")
         if settings.data is not None and settings.algo["policy"] != "random":
             raise UserError("Recorded episodes are their own policy: data= does not go with algo.policy.")
-        if settings.eval.env != EnvChanges({}, None):
-            raise UserError(
-                "A tabular run is evaluated as it was trained. Afterwards: deeprl eval RUN env.kwargs.NAME=..."
-            )
         self.settings = dataclasses.replace(settings, algo=algo.checked)
 
     def code(self) -> list[Any]:
@@ -78,6 +74,10 @@ class TabularPlan:
     def job(
         self, before: Mapping[str, Any], start_from: State | None, stack: contextlib.ExitStack
     ) -> tuple[Job, Hardware]:
+        if self.settings.eval.env != EnvChanges({}, None):
+            raise UserError(
+                "A tabular run is evaluated as it was trained. Afterwards: deeprl eval RUN env.kwargs.NAME=..."
+            )
         algo, closing = self.settings.algo, stack.enter_context(contextlib.ExitStack())
         chosen = ", ".join(f"{name} {value}" for name, value in algo.items() if name in SHOWN and value is not None)
         solver, line = self._solver(closing)

@@ -93,6 +93,7 @@ def test_a_gif_of_any_agent(train, settings):
 def test_a_table_is_scored_by_playing(train):
     run = train(algo="value_iteration", env="GridWorld", **{"env.kwargs.map": "S...G"})
     assert deeprl.evaluate(run, episodes=3)["returns"] == [-4] * 3
+    assert deeprl.evaluate(run, "env.kwargs.step_reward=-2", episodes=1)["returns"] == [-8]
 
 
 def test_an_environment_that_fails_to_draw_costs_no_run(train, capsys):

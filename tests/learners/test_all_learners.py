@@ -96,7 +96,9 @@ def test_each_kind_of_observation_trains_and_is_acted_on(train, algo, space):
     several = [agent.make_env().reset(seed=seed)[0] for seed in range(3)]
     assert run.result["updates"] > 0
     assert agent.act(several).tolist() == [agent.act(one) for one in several]
-    assert copy.deepcopy(agent).act(several[0]) == agent.act(several[0])
+    with torch.inference_mode():
+        twin = copy.deepcopy(agent)
+        assert [twin.act(one) for one in several] == [agent.act(one) for one in several]
     assert agent.value(several) == pytest.approx([agent.value(one) for one in several], abs=1e-4)
 
 
