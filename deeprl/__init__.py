@@ -12,7 +12,7 @@ __all__ = ["UserError", "evaluate", "export", "load", "report", "train", "video"
 
 # torch's idle threads spin for milliseconds by default, on cores that the emulator or another run needs.
 # OpenMP reads this when torch is imported.
-os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 
 def __getattr__(name: str) -> Any:
