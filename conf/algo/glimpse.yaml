@@ -11,8 +11,8 @@ algo:
   size: null  # of a patch; by default 8 for images of up to 32 pixels, and otherwise 12
   scales: null  # patches in a glimpse, each twice as wide as the last; by default 1 with those images, and otherwise 3
   random: false  # look at random places, for comparison
-  location_std: 0.15  # of the locations while training; an image spans -1 to 1
-  policy_weight: 0.1  # of the REINFORCE term in the loss, whose gradient also reaches the core
+  location_std: 2.3  # of the locations while training, in pixels
+  policy_weight: 0.05  # of the REINFORCE term in the loss, whose gradient also reaches the core
   hidden: 256  # units of the recurrent core
   task: centred  # the images as they are; or translated, or cluttered, on a canvas
   canvas: 60  # its side

@@ -66,7 +66,7 @@ class Classifier(nn.Module):
 
     def forward(self, parts: list[Tensor]) -> Tensor:
         logits: Tensor = self.model(parts[0], torch.zeros(self.glimpses, parts[0].shape[0], 2)).logits
-        return logits.argmax(1)
+        return logits[-1].argmax(1)
 
 
 def _standalone(trained: Trained) -> tuple[nn.Module, Arrays]:

@@ -25,13 +25,13 @@ class GlimpseAgent:
     def act(self, image: Any) -> Any:
         """The class: a label of the IDX file, or a folder's name."""
         looks, single = self._look(image)
-        answers = [self.classes[place] for place in looks.logits.argmax(1).tolist()]
+        answers = [self.classes[place] for place in looks.logits[-1].argmax(1).tolist()]
         return answers[0] if single else answers
 
     def probabilities(self, image: Any) -> Array:
         """In the order of `classes`."""
         looks, single = self._look(image)
-        return looks.logits.softmax(1).numpy()[0 if single else slice(None)]
+        return looks.logits[-1].softmax(1).numpy()[0 if single else slice(None)]
 
     def locations(self, image: Any) -> Array:
         """The (row, column) of each glimpse."""

@@ -43,24 +43,23 @@ class ImageExaminer:
             yield pixels, held_out.labels[order[start : start + size]], look(model, pixels, glances)
 
     def __call__(self, policy: RecurrentAttention, key: int, interrupted: Callable[[], bool]) -> Evaluation | None:
-        right = [looks.logits.argmax(1).cpu().numpy() == labels for _, labels, looks in self._chunks(policy, CHUNK)]
+        right = [looks.logits[-1].argmax(1).cpu().numpy() == labels for _, labels, looks in self._chunks(policy, CHUNK)]
         marks = np.concatenate(right)
         return Evaluation([float(marks.mean())], [], meaning=f"the accuracy on {len(marks):,} {self.part} images")
 
     def scenes(self, policy: RecurrentAttention, key: int, episodes: int, reward_scale: float = 1.0) -> Scenes:
-        """One for each glimpse at each of the first images. The last of an image shows the answer."""
+        """One for each glimpse at each of the first images. The last of an image has the answer."""
         names = [str(name) for name in self.data.classes]
         for _, (pixels, labels, looks) in zip(range(episodes), self._chunks(policy, 1), strict=False):
-            centres, chances = policy.sensor.centres(looks.locations[:, 0]).tolist(), looks.logits[0].softmax(0)
-            for seen in range(1, len(centres) + 1):
-                picture = _draw(pixels[0], centres[:seen], policy.sensor.size, policy.sensor.scales)
-                if seen < len(centres):
-                    yield Scene(picture, f"glimpse {seen}", Bars("Classes", names, [0] * len(names), None, (0, 1)))
-            answer = int(chances.argmax())
-            verdict = "right" if answer == labels[0] else f"but it is {names[labels[0]]}"
-            yield Scene(
-                picture, f"{names[answer]}, {verdict}", Bars("Classes", names, chances.tolist(), answer, (0, 1))
-            )
+            centres = policy.sensor.centres(looks.locations[:, 0]).tolist()
+            for seen, chances in enumerate(looks.logits[:, 0].softmax(1), 1):
+                picture, answer = (
+                    _draw(pixels[0], centres[:seen], policy.sensor.size, policy.sensor.scales),
+                    int(chances.argmax()),
+                )
+                verdict = "right" if answer == labels[0] else f"but it is {names[labels[0]]}"
+                caption = f"glimpse {seen}" if seen < len(centres) else f"{names[answer]}, {verdict}"
+                yield Scene(picture, caption, Bars("Classes", names, chances.tolist(), answer, (0, 1)))
 
 
 def _draw(pixels: Array, centres: list[list[int]], size: int, scales: int) -> Array:

@@ -37,14 +37,14 @@ def test_the_sensor_crops_and_shrinks_and_sees_black_outside(size):
 
 def test_the_location_policy_gets_its_gradient_from_reinforce_alone():
     torch.manual_seed(0)
-    model = RecurrentAttention((1, 12, 12), 2, Settings(3, 4, 1, False, 0.2, 1.0, 16))
+    model = RecurrentAttention((1, 12, 12), 2, Settings(3, 4, 1, False, 1.0, 1.0, 16))
     pixels, noise, labels = torch.randint(256, (20, 1, 12, 12)), torch.randn(3, 20, 2), torch.randint(2, (20,))
     loss, looks = model.loss(Batch({"pixels": pixels, "noise": noise}, labels, None, None, None)), model(pixels, noise)
 
     def gradient(rows, weights):
         return torch.autograd.grad(rows.sum(), list(weights), retain_graph=True, materialize_grads=True)
 
-    advantages = ((looks.logits.argmax(1) == labels).float() - looks.baselines).detach()
+    advantages = ((looks.logits[-1].argmax(1) == labels).float() - looks.baselines).detach()
     by_reinforce = gradient(-looks.log_probs * advantages, model.locator.parameters())
     assert all(one.any() for one in by_reinforce)
     torch.testing.assert_close(gradient(loss.rows, model.locator.parameters()), by_reinforce)
@@ -54,7 +54,7 @@ def test_the_location_policy_gets_its_gradient_from_reinforce_alone():
 
 def test_it_learns_where_to_look_and_can_be_scored_watched_and_exported(train, write_idx):
     pixels = write_idx(parts=("train", "t10k"), suffix=".gz")
-    options = ["algo.lr=0.02", "algo.location_std=0.4", "eval.every=2000"]
+    options = ["algo.lr=0.02", "eval.every=2000"]
     run = train(*SMALL, *options, steps=12_000, **{"eval.episodes": 1, "eval.clip_steps": 4})
     agent = deeprl.load(run, best=True)
     assert json.loads((run.dir / "test.json").read_text())["test_error"] == 0
@@ -71,7 +71,7 @@ def test_it_learns_where_to_look_and_can_be_scored_watched_and_exported(train, w
 
 
 def test_random_glimpses_cover_the_image_evenly():
-    model = RecurrentAttention((1, 12, 12), 2, Settings(1, 4, 1, True, 0.2, 1.0, 4))
+    model = RecurrentAttention((1, 12, 12), 2, Settings(1, 4, 1, True, 1.0, 1.0, 4))
     noise = torch.randn(1, 4000, 2, generator=torch.Generator().manual_seed(0))
     locations = model(torch.zeros(4000, 1, 12, 12), noise).locations
     assert (locations.histc(4, -1, 1) / 8000).tolist() == pytest.approx([0.25] * 4, abs=0.02)
