@@ -31,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # as under `| head`
+        return 1
     except KeyboardInterrupt:
         print("\nInterrupted. What was saved before is whole.", file=sys.stderr)
         return 128 + signal.SIGINT

@@ -2,6 +2,8 @@
 defaults: [_deep, _self_]
 job: replay
 n_step: 1  # rewards summed before bootstrapping
+n_step_start: null  # a larger n to begin with, which spreads the first rewards faster (Schwarzer et al. 2023)
+n_step_half_life: 200_000  # agent steps in which it halves, down to n_step
 batch_size: 64  # rows of one gradient step
 replay_capacity: 100_000  # steps that replay holds
 learning_starts: 1000  # steps before the first update

@@ -13,7 +13,6 @@ from deeprl.runtime.transfer import to_device, to_tensor
 class Replay:
     def __init__(self, store: Store, n_step: int, gamma: float, device: torch.device) -> None:
         self.store, self.n_step, self.gamma, self.device = store, n_step, gamma, device
-        self.window = np.arange(n_step)[:, None] * store.copies
 
     def drawable(self) -> range:
         """The steps whose n successors have been seen."""
@@ -29,7 +28,8 @@ class Replay:
         return np.resize(self.drawable()[-count:], count)
 
     def transitions(self, steps: np.ndarray, reward_scale: Tensor | float = 1.0) -> Transitions:
-        store, device, windows = self.store, self.device, steps + self.window  # [n, B]
+        store, device = self.store, self.device
+        windows = steps + np.arange(self.n_step)[:, None] * store.copies  # [n, B]
         rewards, *ends = (
             torch.from_numpy(store.read(column, windows)) for column in (store.rewards, store.terminated, store.ended)
         )

@@ -10,6 +10,7 @@ from deeprl.errors import UserError
 from deeprl.experience.priorities import Priorities
 from deeprl.experience.replay import Replay
 from deeprl.interfaces import Array, Batch, ReplayLearner, State, Step, Tensors, Transitions
+from deeprl.ops.schedules import halving
 from deeprl.ranges import Count, Fraction, Natural
 from deeprl.runtime import limits
 from deeprl.runtime.capture import Captured
@@ -23,6 +24,8 @@ NORMALIZER_PERIOD = 32  # steps of each copy between looks at the new experience
 class ReplaySettings:
     gamma: Fraction
     n_step: Count
+    n_step_start: Count | None
+    n_step_half_life: Count
     batch_size: Count
     replay_capacity: Count
     learning_starts: Natural
@@ -40,7 +43,7 @@ class ReplaySettings:
     def length(self, copies: int, bytes_per_step: int) -> int:
         limits.check_fits("algo.replay_capacity", self.replay_capacity, bytes_per_step)
         limits.check_fits("algo.batch_size", self.batch_size, limits.BATCH_FACTOR * bytes_per_step)
-        return max(math.ceil(self.replay_capacity / copies), self.n_step)
+        return max(math.ceil(self.replay_capacity / copies), self.n_step_at(0))
 
     def describe(self, copies: int, bytes_per_step: int) -> str:
         return (
@@ -51,6 +54,9 @@ class ReplaySettings:
 
     def method(self, core: Core) -> "FromReplay":
         return FromReplay(core, self)
+
+    def n_step_at(self, step: int) -> int:
+        return round(halving(step, max(self.n_step, self.n_step_start or 1), self.n_step, self.n_step_half_life))
 
     def updates_by(self, step: int) -> int:
         return max(0, step - self.learning_starts) // self.train_every * self.gradient_steps
@@ -78,6 +84,7 @@ class FromReplay:
         if core.store.time % period == 0:
             core.normalizer.observe_rewards(core.store.time - period)
             core.normalizer.observe_states(core.store.time - period)
+        self.replay.n_step = settings.n_step_at(core.collector.steps)
         # Each update happens "at" its own agent step, so schedules fall between the same updates for any copies.
         while (owed := settings.updates_by(core.collector.steps) - self.descent.updates) and self.replay.drawable():
             now = settings.step_of(self.descent.updates)

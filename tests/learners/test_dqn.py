@@ -91,6 +91,17 @@ def test_munchausen_adds_the_scaled_log_policy_and_takes_the_soft_maximum(first,
     assert not target.requires_grad
 
 
+def test_n_falls_from_its_first_value_and_the_targets_follow():
+    schedule = ["algo.n_step_start=4", "algo.n_step=1", "algo.n_step_half_life=200", "algo.gamma=1"]
+    with job_of("algo=dqn", "env=toys:Loop-v0", *schedule, **quick("dqn")) as job:
+        sums = []
+        for step in 40, 200, 400, 800:
+            advance(job, step)
+            replay = job.method.replay
+            sums.append(replay.transitions(replay.newest(1)).rewards.item())  # each reward is 1
+    assert sums == [3, 2, 1, 1]
+
+
 def test_soft_updates_compound():
     dqn = learner("algo.target_rate=0.5", "algo.target_period=10", online=[8.0] * 3, target=[0.0] * 3)
     values = []
