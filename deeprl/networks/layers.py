@@ -1,6 +1,6 @@
 """torch's convolution and dense layer, with the same weights and results, by faster routes on a CPU in fp32.
 
-Each route was measured on the Atari networks (docs/performance.md). Anywhere else these are the plain layers.
+Each route was measured on the default networks (docs/performance.md). Anywhere else these are the plain layers.
 """
 
 from typing import Any
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 LARGE_MATRIX = 500_000  # weights
+NARROW = 24  # inputs
 _MINUS_ONE = torch.tensor(-1.0)
 
 
@@ -47,7 +48,10 @@ class LargeDense(nn.Linear):
 
 
 def dense(width: int, units: int) -> nn.Linear:
-    return (LargeDense if width * units >= LARGE_MATRIX else nn.Linear)(width, units)
+    layer = (LargeDense if width * units >= LARGE_MATRIX else nn.Linear)(width, units)
+    if width <= NARROW:  # stored by columns, its gradient is a product with long rows, which BLAS does far faster
+        layer.weight.data = layer.weight.data.T.contiguous().T
+    return layer
 
 
 class Tanh(nn.Module):
