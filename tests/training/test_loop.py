@@ -36,7 +36,8 @@ def test_the_run_folder(train, algo):
     assert run.result["steps"] - 7 * 12 < sum(length for _, _, length in rows) <= run.result["steps"]
     assert run.result["train_mean"] == pytest.approx(np.mean([score for _, score, _ in rows[-20:]]))
     tags = EventAccumulator(str(run.dir)).Reload().Tags()
-    assert set(tags["scalars"]) >= SHARED_TAGS | {"policy/entropy" if algo in POLICY_GRADIENT else "policy/epsilon"}
+    exploration = "policy/entropy" if algo in (*POLICY_GRADIENT, "sac") else "policy/epsilon"
+    assert set(tags["scalars"]) >= SHARED_TAGS | {exploration}
     assert tags["tensors"] == ["settings/text_summary", "custom_scalars__config__"]
 
 
