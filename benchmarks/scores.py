@@ -14,7 +14,10 @@ SUITES = {  # (settings, seeds)
     "box2d": [(f"algo={algo} env=LunarLander", 3) for algo in ("dqn", "ppo")],
     "mujoco": [(f"algo=ppo env={env}", 3) for env in ("HalfCheetah", "Hopper", "Walker2d")],
     "sac": [("algo=sac env=HalfCheetah target_score=5000 eval.every=0", 1)],
-    "atari": [(f"algo={algo} env=Breakout steps=1e6", 1) for algo in ("a2c", "ppo")],
+    "atari": [
+        ("algo=dqn env=Pong target_score=18", 1),
+        *((f"algo={algo} env=Breakout steps=1e6", 1) for algo in ("dqn", "a2c", "ppo")),
+    ],
 }
 
 

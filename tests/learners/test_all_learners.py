@@ -135,9 +135,10 @@ def test_sac_finds_the_best_action_and_meets_its_target_entropy(train, space, be
 
     entropies = []
     settings = brisk("sac") | {"env.wrappers": [], "algo.batch_size": 64, "network.hidden": [32, 32], "algo.lr": 0.02}
+    settings |= {"algo.temperature": 2, "algo.target_entropy": -0.3}
     run = train(env=make, on_metrics=lambda _, metrics: entropies.append(metrics.get("policy/entropy")), **settings)
     np.testing.assert_allclose(deeprl.load(run).act([1.0]), best, atol=0.6)
-    assert entropies[-1] == pytest.approx(-np.size(best), abs=0.6)
+    assert entropies[-1] == pytest.approx(-0.3 * np.size(best), abs=0.25)
 
 
 def test_each_of_sacs_three_losses_moves_its_own_weights_alone():
