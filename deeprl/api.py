@@ -34,7 +34,7 @@ def train(*overrides: str, on_metrics: OnMetrics | None = None, **settings: Any)
 
         deeprl.train("algo.lr=1e-3", algo="ppo", env=make_env, steps=50_000, eval={"episodes": 20})
 
-    `on_metrics(step, metrics)` receives all that goes to TensorBoard, and stops the run by returning True.
+    `on_metrics(step, metrics)` receives the scalars that go to TensorBoard, and stops the run by returning True.
     On Ctrl-C the run is saved, and the signal then goes on to the caller's handler.
     """
     typed = [config.rewrite(override) for override in overrides]
