@@ -18,7 +18,7 @@ capture: auto  # replay recorded tensor operations, on a CPU in fp32; auto where
 run_dir: null  # by default runs/<algo>-<env>-<time>-<unique>; a folder that holds this same run continues it
 resume: null  # a run folder to continue, with its own settings
 init_from: null  # a run folder whose last agent gives the first weights
-data: null  # a CSV file of episodes for algo=mc_prediction, or a folder of images for algo=glimpse
+data: null  # a CSV file of episodes for algo=mc_prediction, a folder of images for glimpse, or SGF records for alphago
 checkpoint_minutes: 5  # time between checkpoints
 
 network: {}

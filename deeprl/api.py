@@ -7,6 +7,7 @@ import dataclasses
 import json
 import os
 import signal
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,7 +17,7 @@ from deeprl.envs.names import FUNCTION
 from deeprl.envs.source import Source
 from deeprl.errors import UserError
 from deeprl.interfaces import OnMetrics
-from deeprl.settings import Settings, check, flatten
+from deeprl.settings import JOBS_WITHOUT_GYMNASIUM, Settings, check, flatten
 from deeprl.training import sheets
 from deeprl.training.run_folder import Run, RunFolder
 
@@ -55,7 +56,7 @@ def train(*overrides: str, on_metrics: OnMetrics | None = None, **settings: Any)
 def load(run: RunLike, best: bool = False) -> Any:
     """The run's last agent, or the one that scored best in evaluation. It acts on the CPU.
 
-    It is a `deeprl.agent.Agent`, or for the other kinds of run a `TabularAgent` or a `GlimpseAgent`.
+    It is a `deeprl.agent.Agent`, or for the other kinds of run a `TabularAgent`, `GlimpseAgent` or `BoardAgent`.
     """
     from deeprl import launch
 
@@ -65,7 +66,10 @@ def load(run: RunLike, best: bool = False) -> Any:
 def evaluate(
     run: RunLike, *overrides: str, best: bool = False, episodes: int | None = None, **settings: Any
 ) -> dict[str, Any]:
-    """What the agent scores, as `deeprl eval --json` prints it. `seed`, `env.*` and `eval.*` go in as for `train`."""
+    """What the agent scores, as `deeprl eval --json` prints it. `seed`, `env.*` and `eval.*` go in as for `train`.
+
+    For a board game it plays a match, and also takes `player`, `opponent`, `simulations` and `folder`.
+    """
     with _trained(
         run, best, overrides, settings | ({} if episodes is None else {"eval.episodes": episodes})
     ) as trained:
@@ -98,6 +102,31 @@ def export(run: RunLike, output: str | os.PathLike[str] | None = None, best: boo
         from deeprl.analysis.export import export
 
         return export(trained, Path(output or _folder(run) / "agent.onnx").expanduser())
+
+
+def play(run: RunLike, *overrides: str, white: bool = False, best: bool = False, **settings: Any) -> None:
+    """Play a board game against the run's agent, at the terminal."""
+    with _board_agent(run, best, overrides, settings) as agent:
+        from deeprl.alphago import console
+
+        console.play(agent, int(white))
+
+
+def gtp(run: RunLike, *overrides: str, best: bool = False, **settings: Any) -> None:
+    """Answer the Go Text Protocol on standard input and output, until `quit`."""
+    output = sys.stdout
+    with contextlib.redirect_stdout(sys.stderr), _board_agent(run, best, overrides, settings) as agent:
+        from deeprl.alphago.gtp import serve
+
+        serve(agent, sys.stdin, output)
+
+
+@contextlib.contextmanager
+def _board_agent(run: RunLike, best: bool, overrides: Iterable[str], settings: Mapping[str, Any]) -> Iterator[Any]:
+    if (algo := RunFolder(_folder(run)).config()["algo"]).get("job") != "alphago":
+        raise UserError(f"Only a run of algo=alphago can be played against, and this is one of {algo.get('name')}.")
+    with _trained(run, best, overrides, settings) as trained:
+        yield trained.agent
 
 
 def report(
@@ -135,7 +164,7 @@ def start(
     """Train with composed settings. All that can be checked without torch is checked before its import."""
     resuming = composed.get("resume") is not None
     settings = check(Settings, continuing.resumed(composed, typed) if resuming else composed)
-    if settings.algo.get("job") != "glimpse":  # whose env names a set of images
+    if settings.algo.get("job") not in JOBS_WITHOUT_GYMNASIUM:
         settings = dataclasses.replace(settings, env=Source(settings.env).settings)
     config.refuse_typos(settings)
     from deeprl import launch

@@ -7,6 +7,7 @@ import json
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import deeprl
 from deeprl.errors import UserError, unknown
@@ -49,21 +50,30 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         ("video", _video, "record a run's agent at play"),
         ("report", _report, "compare runs on one page"),
         ("export", _export, "write a run's agent as ONNX"),
+        ("play", _play, "play a board game against a run's agent"),
+        ("gtp", _gtp, "serve a run's Go player to programs such as Sabaki and GoGui"),
         ("envs", _list_envs, "list what env= takes"),
         ("algos", _list_algos, "list what algo= takes"),
     ):
         commands[name] = subparsers.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
         commands[name].set_defaults(command=command)
-    evaluate, video, report, export = (commands[name] for name in ("eval", "video", "report", "export"))
-    for one in evaluate, video, export:
+    evaluate, video, report, export, play, gtp = list(commands.values())[1:7]
+    for one in evaluate, video, export, play, gtp:
         one.add_argument("run", metavar="RUN", help="a run folder")
         one.add_argument("--best", action="store_true", help="the agent that was best in evaluation, not the last one")
-    for one in evaluate, video:
+    for one in evaluate, video, play, gtp:
         one.add_argument(
             "settings", nargs="*", default=[], metavar="NAME=VALUE", help="seed, env.* or eval.*, as in training"
         )
     evaluate.add_argument("--episodes", type=int, help="by default as many as in the run's own evaluations")
     evaluate.add_argument("--json", action="store_true", help="print JSON, with every episode")
+    players = "search, self_play, imitation, rollouts or random"
+    evaluate.add_argument("--player", help=f"in a board game: {players}")
+    evaluate.add_argument("--opponent", help="one of those, or the command of a GTP engine, such as gnugo")
+    evaluate.add_argument("--folder", help="where a match's games are saved; by default RUN/matches")
+    for one in evaluate, play, gtp:
+        one.add_argument("--simulations", type=int, help="of the search, for each move in a board game")
+    play.add_argument("--white", action="store_true", help="let the agent move first")
     video.add_argument("-o", "--output", metavar="FILE", help="an .mp4 or .gif; by default RUN/video.mp4")
     video.add_argument("--values", action="store_true", help="show Q-values or action probabilities beside the game")
     video.add_argument("--episodes", type=int, help="by default 1, or 12 images")
@@ -80,7 +90,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
 def _eval(typed: argparse.Namespace) -> None:
     with contextlib.redirect_stdout(sys.stderr):  # what an environment prints must not get into the JSON
-        result = deeprl.evaluate(typed.run, *typed.settings, best=typed.best, episodes=typed.episodes)
+        result = deeprl.evaluate(
+            typed.run, *typed.settings, best=typed.best, episodes=typed.episodes, **_of_play(typed)
+        )
     from deeprl.analysis import scoring
     from deeprl.training import terminal
 
@@ -88,6 +100,19 @@ def _eval(typed: argparse.Namespace) -> None:
         print(json.dumps(result, indent=2))
     else:
         terminal.table(scoring.describe(result))
+
+
+def _of_play(typed: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(typed, name, None) for name in ("player", "opponent", "folder", "simulations")}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _play(typed: argparse.Namespace) -> None:
+    deeprl.play(typed.run, *typed.settings, white=typed.white, best=typed.best, **_of_play(typed))
+
+
+def _gtp(typed: argparse.Namespace) -> None:
+    deeprl.gtp(typed.run, *typed.settings, best=typed.best, **_of_play(typed))
 
 
 def _video(typed: argparse.Namespace) -> None:
@@ -120,6 +145,7 @@ def _list_envs(_: argparse.Namespace) -> None:
 
     for title, listed in ("Atari", names.games()), ("Gymnasium", [spec.id for spec in names.registered()]):
         print(f"{title}:\n{textwrap.indent(textwrap.fill(' '.join(listed), 100, break_on_hyphens=False), '  ')}\n")
+    print("Board games, for algo=alphago:\n  Go2 to Go19, ConnectFour, TicTacToe\n")
     print("Your own: env=module:Id-v0, where importing the module registers the id.")
 
 

@@ -21,11 +21,12 @@ from deeprl.settings import EnvSettings, Settings, assign, check
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
 GROUPS = ("algo", "network", "env")
-TEXTS = ("run_dir", "resume", "init_from", "data", "algo.policy", "env.kwargs.map")  # never parsed
+TEXTS: tuple[str, ...] = ("run_dir", "resume", "init_from", "data", "algo.policy", "env.kwargs.map")  # never parsed
+TEXTS += ("algo.teacher", "algo.match.opponent", "algo.match.folder")
 OWN_NETWORK = {  # or none
     path.stem
     for path in CONF.glob("algo/*.yaml")
-    if re.search(r"job: (tabular|glimpse)", path.read_text(encoding="utf-8"))
+    if re.search(r"job: (tabular|glimpse|alphago)", path.read_text(encoding="utf-8"))
 }
 # Where a learner has no file in conf/tuned for a family, it takes the next one's.
 KIN = {"pixels": "atari", "discrete": "classic", "mujoco": "classic"}

@@ -7,7 +7,7 @@ from typing import Any
 from deeprl import user_code
 from deeprl.envs.source import Source
 from deeprl.errors import UserError
-from deeprl.settings import HARDWARE, STOPPING_RULES, Settings, assign, check, flatten, is_among
+from deeprl.settings import HARDWARE, JOBS_WITHOUT_GYMNASIUM, STOPPING_RULES, Settings, assign, check, flatten, is_among
 from deeprl.training.run_folder import RunFolder
 
 # None of these changes what is learned, except `steps` through the learning rate's annealing.
@@ -16,6 +16,10 @@ MAY_CHANGE = (
     *("env.workers", "env.timeout_seconds", "env.exclusive"),
 )
 NOT_OF_THE_RUN = ("run_dir", "resume")
+OF_PLAY = {"alphago": ("algo.search", "algo.match")}  # by job: settings of how a trained agent plays
+SHORT_NAMES = {"simulations": "algo.search.simulations"} | {
+    name: f"algo.match.{name}" for name in ("player", "opponent", "folder")
+}
 
 
 def resumed(composed: Mapping[str, Any], typed: Collection[str]) -> dict[str, Any]:
@@ -37,18 +41,23 @@ def resumed(composed: Mapping[str, Any], typed: Collection[str]) -> dict[str, An
 
 
 def for_playing(folder: RunFolder, changes: Mapping[str, Any]) -> Settings:
-    """A run's settings, with those that were typed for `deeprl eval` or `deeprl video`."""
-    config = folder.config()
+    """A run's settings, with those that were typed for a command such as `deeprl eval`."""
+    config: dict[str, Any] = folder.config() | {"run_dir": str(folder.path)}
+    of_play, has_own_env = _of_play(config), config["algo"].get("job") in JOBS_WITHOUT_GYMNASIUM
     config["eval"]["episodes"] = config["eval"]["episodes"] or 10
     for name, value in changes.items():
-        if not is_among(name, ("seed", "env", "eval", "data")):
-            raise UserError(f"{name} cannot be set here. After training, only seed, env.* and eval.* can change.")
+        name = SHORT_NAMES.get(name, name) if of_play else name
+        if not is_among(name, ("seed", "env", "eval", "data", *of_play)):
+            groups = "".join(f", {group}.*" for group in of_play)
+            raise UserError(
+                f"{name} cannot be set here. After training, only seed{groups}, env.* and eval.* can change."
+            )
         if name in ("env", "env.name"):  # a name also says whether actions stick
             config["env"] |= {"name": value, "sticky_actions": None}
         else:  # what is typed now wins over the conditions that the run was evaluated under
             assign(config, f"eval.{name}" if is_among(name, ("env.kwargs", "env.sticky_actions")) else name, value)
     settings = check(Settings, config)
-    if changes.keys() & {"env", "env.name"}:
+    if changes.keys() & {"env", "env.name"} and not has_own_env:
         return dataclasses.replace(settings, env=Source(settings.env).settings)
     return settings
 
@@ -70,5 +79,9 @@ def fixed(config: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: user_code.stem(str(value)) if name.endswith(("_target_", "env.name", "env.wrappers")) else value
         for name, value in flatten(config).items()
-        if not is_among(name, MAY_CHANGE + NOT_OF_THE_RUN)
+        if not is_among(name, MAY_CHANGE + NOT_OF_THE_RUN + _of_play(config))
     }
+
+
+def _of_play(config: Mapping[str, Any]) -> tuple[str, ...]:
+    return OF_PLAY.get(config["algo"].get("job"), ())

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 EXTRAS = {  # as in pyproject.toml
     "video": ("imageio-ffmpeg", "pygame-ce"),
     "export": ("onnx", "onnxruntime", "onnxscript"),
+    "go": ("open-spiel", "sgfmill"),
     "slurm": ("hydra-submitit-launcher",),
     "search": ("hydra-optuna-sweeper",),
 }

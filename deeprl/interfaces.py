@@ -210,6 +210,7 @@ class Evaluation:
     capped: int = 0  # how many episodes `eval.max_steps` cut short
     reports: dict[str, float] = field(default_factory=dict)  # means of the numbers in the last `info`
     meaning: str = ""  # of a score that is no mean over episodes: it is then the one entry of `returns`
+    files: Path | None = None  # the folder in which the episodes were saved
 
     @property
     def mean(self) -> float:
@@ -240,6 +241,10 @@ class Examiner(Protocol):
 
     @property
     def scenes_per_second(self) -> float: ...
+    @property
+    def episodes_shown(self) -> int:
+        """In a video, unless the user says."""
+
     def __call__(self, policy: Any, key: int, interrupted: Callable[[], bool]) -> Evaluation | None: ...
     def scenes(self, policy: Any, key: int, episodes: int, reward_scale: float = 1.0) -> Scenes: ...
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import json
 import signal
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from typing import Any, Protocol
 from deeprl import continuing
 from deeprl.build import DeepPlan
 from deeprl.code_scan import Scan
-from deeprl.errors import UserError
+from deeprl.errors import UserError, missing_extra
 from deeprl.interfaces import Examiner, Job, OnMetrics, State
 from deeprl.runtime.hardware import Hardware, borrowed_torch
 from deeprl.settings import Settings, check
@@ -20,7 +21,7 @@ from deeprl.training import checkpoints, terminal
 from deeprl.training.loop import Loop, judged_score, stopping_rule
 from deeprl.training.run_folder import Run, RunFolder, new_path
 
-READ_DATA = ("tabular.mc_prediction", "glimpse")
+READ_DATA = ("tabular.mc_prediction", "glimpse", "alphago")
 
 
 class Plan(Protocol):
@@ -86,7 +87,7 @@ def plan_of(settings: Settings) -> Plan:
     """The further jobs are imported on use: numba, SciPy and matplotlib take a second."""
     job = str(settings.algo.get("job"))
     if settings.data is not None and job not in READ_DATA:
-        raise UserError(f"data= is for algo=mc_prediction and algo=glimpse, not {settings.algo['name']}.")
+        raise UserError(f"data= is for algo=mc_prediction, glimpse and alphago, not {settings.algo['name']}.")
     if job.startswith("tabular."):
         from deeprl.tabular.plan import TabularPlan
 
@@ -95,6 +96,12 @@ def plan_of(settings: Settings) -> Plan:
         from deeprl.glimpse.plan import GlimpsePlan
 
         return GlimpsePlan(settings)
+    if job == "alphago":
+        if not all(map(importlib.util.find_spec, ("pyspiel", "sgfmill"))):
+            raise missing_extra("go", "algo=alphago")
+        from deeprl.alphago.plan import AlphaGoPlan
+
+        return AlphaGoPlan(settings)
     return DeepPlan(settings)
 
 

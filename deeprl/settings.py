@@ -19,6 +19,7 @@ Wrapper = str | dict[str, Any]
 
 STOPPING_RULES = ("steps", "minutes", "target_score")
 HARDWARE = ("device", "precision", "threads")
+JOBS_WITHOUT_GYMNASIUM = ("glimpse", "alphago")  # their `env` names a set of images, or a board game
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def composed(*overrides, **values):
 JOBS = {name: composed(f"algo={name}", "env=CartPole").algo["job"] for name in config.options("algo")}
 DEEP = [name for name, job in JOBS.items() if job in build.RECIPES]
 TABULAR = [name for name, job in JOBS.items() if job.startswith("tabular.")]
-assert sorted([*DEEP, *TABULAR, "glimpse"]) == sorted(JOBS)
+assert sorted([*DEEP, *TABULAR, "glimpse", "alphago"]) == sorted(JOBS)
 DISCRETE = [name for name in DEEP if name != "sac"]
 POLICY_GRADIENT = ["reinforce", "a2c", "ppo"]
 

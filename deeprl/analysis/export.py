@@ -74,6 +74,10 @@ def _standalone(trained: Trained) -> tuple[nn.Module, Arrays]:
     agent, algo = trained.agent, trained.settings.algo
     if isinstance(agent, Agent):
         return Standalone(agent), dict(zip(input_names(agent.spaces), agent.spaces.zeros(2).values(), strict=True))
+    if algo["job"] == "alphago":
+        raise UserError(
+            "A search is no single network, and cannot be exported. deeprl gtp serves it to other programs."
+        )
     if algo["job"] != "glimpse":
         raise UserError("A table needs no export: the run's values.csv has the action for each state.")
     if algo["random"]:

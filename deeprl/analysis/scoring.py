@@ -32,7 +32,7 @@ def evaluate(trained: Trained) -> dict[str, Any]:
         "info": evaluation.reports,
         "returns": evaluation.returns,
         "lengths": evaluation.lengths,
-    }
+    } | ({"games": str(evaluation.files)} if evaluation.files else {})
 
 
 def describe(result: dict[str, Any]) -> dict[str, str]:
@@ -46,7 +46,9 @@ def describe(result: dict[str, Any]) -> dict[str, str]:
         "Score": f"{number(result['mean'])}, {result['meaning']}",
     }
     if result["episodes"]:
-        rows["Score"] += f" of {result['episodes']} episodes"
+        rows["Score"] += (
+            f" in {result['episodes']} games" if "games" in result else f" of {result['episodes']} episodes"
+        )
     if result["capped"]:
         rows["Score"] += f"; eval.max_steps cut {result['capped']} short"
     if result["interval"]:
@@ -55,4 +57,4 @@ def describe(result: dict[str, Any]) -> dict[str, str]:
         rows["Human"] = f"{result['human_normalized']:.1%} of the way from random play to a person's score"
     if result["info"]:
         rows["Its info"] = ", ".join(f"{name} {number(mean)}" for name, mean in result["info"].items())
-    return rows
+    return rows | ({"Games": result["games"]} if "games" in result else {})

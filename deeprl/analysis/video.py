@@ -37,13 +37,12 @@ def record(trained: Trained, path: Path, episodes: int | None, steps: int, value
     encode = {".mp4": _mp4, ".gif": clips.gif}.get(path.suffix.lower())
     if encode is None:
         raise UserError(f"{path} must end in .mp4 or .gif.")
-    if episodes is None:
-        episodes = 12 if trained.settings.algo["job"] == "glimpse" else 1
+    examiner, count = trained.examiner(), itertools.count()
+    episodes = examiner.episodes_shown if episodes is None else episodes
     if min(episodes, steps) < 1 or not 0 < (1 if fps is None else fps) <= 1000:
         raise UserError("A video needs at least 1 episode and 1 step, and up to 1,000 frames a second.")
     if encode is clips.gif and steps > MOST_GIF_STEPS:
         raise UserError(f"A GIF may have up to {MOST_GIF_STEPS:,} steps. Write an .mp4 for more.")
-    examiner, count = trained.examiner(), itertools.count()
     with contextlib.closing(examiner.scenes(trained.agent.policy, KEY, episodes, trained.agent.reward_scale)) as scenes:
         frames = (
             clips.draw(scene, HEIGHT, values) for scene, _ in zip(itertools.islice(scenes, steps), count, strict=False)

@@ -111,6 +111,8 @@ def resolve(typed: str) -> Game | Maker:
             return Game(f"ALE/{game}" if _find_spec(game) else game, rom, sticky)
     if "mnist" in name.lower():
         raise UserError(f"{name} is a set of images, not an environment. Use algo=glimpse.")
+    if re.fullmatch(r"go\d*|connect(four|4)|tictactoe", _plain(name)):
+        raise UserError(f"{name} is a board game for two. Use algo=alphago.")
     known = [*games(), *(spec.id if "-v" in name else spec.name for spec in registered())]
     raise unknown("environment", name, known, "`deeprl envs` lists them; your own is env=module:Id-v0.")
 

@@ -32,7 +32,7 @@ class ImageExaminer:
     data: Data
     task: Task
     part: str
-    scenes_per_second = 2.0
+    scenes_per_second, episodes_shown = 2.0, 12
 
     def _chunks(self, model: RecurrentAttention, size: int) -> Iterator[tuple[Array, Array, Looks]]:
         held_out: Labelled = getattr(self.data, self.part)

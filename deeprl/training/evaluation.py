@@ -35,6 +35,7 @@ class Evaluator:
     seed: int
     device: torch.device
     threads: int
+    episodes_shown = 1
 
     @property
     def scenes_per_second(self) -> float:

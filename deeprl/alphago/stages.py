@@ -1,0 +1,211 @@
+"""The four stages. Each `advance` does a short piece of work, and returns how many positions that took."""
+
+import copy
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from deeprl.alphago import records
+from deeprl.alphago.games import Game, sign
+from deeprl.alphago.learner import AlphaGo, Trained
+from deeprl.alphago.players import Player, PolicyPlayer, RolloutPlayer, Table, move_once, play_out
+from deeprl.alphago.records import Library, Record
+from deeprl.alphago.search import Search, SearchSettings
+from deeprl.interfaces import Batch, Ends, State, Stateful, Tensors
+from deeprl.ops.returns import lambda_returns
+from deeprl.ranges import Count, Fraction, Positive
+from deeprl.runtime.descent import Descent, DescentSettings
+
+
+@dataclass(frozen=True)
+class StageSettings:
+    """Their meanings and defaults are in conf/algo/alphago.yaml."""
+
+    batch_size: Count
+    self_play_lr_scale: Positive
+    gae_lambda: Fraction
+    pool_size: Count
+    pool_period: Count
+    value_games: Count
+    value_reuse: Positive
+    search: SearchSettings
+
+
+@dataclass
+class Workshop:
+    """What the stages share."""
+
+    game: Game
+    model: AlphaGo
+    settings: StageSettings
+    descent_settings: DescentSettings
+    generator: np.random.Generator
+    tables: int  # games that advance together
+    gauges: dict[str, float] = field(default_factory=dict)  # latest values, by TensorBoard tag
+    updates: int = 0
+    samples: int = 0
+
+    def descent(self, stage: Trained, lr_scale: float = 1.0) -> Descent:
+        """For the stage's own network, and the rollout policy where its loss trains that too."""
+        self.model.begin(stage)
+        parameters: Tensors = dict(self.model.network(stage).named_parameters())
+        parameters |= {} if stage == "self_play" else {"rollouts": self.model.rollouts.table}
+        given = self.descent_settings
+        settings = replace(given, lr=given.lr * lr_scale, lr_end=given.lr_end * lr_scale)
+        return Descent(getattr(self.model, f"{stage}_loss"), parameters, self.model, settings, 1, capture=False)
+
+    def learn(self, descent: Descent, batch: Batch) -> None:
+        descent.step([batch])
+        self.updates, self.samples = self.updates + 1, self.samples + len(batch.actions)
+
+    def library(self, games: list[Record]) -> Library:
+        return Library(self.game, games, self.model.latest.device)
+
+    def player(self, stage: Trained) -> PolicyPlayer:
+        return PolicyPlayer(self.game, self.model.network(stage), self.generator)
+
+    def games_for(self, steps: int) -> int:
+        """As many as advance together, or fewer near a stage's end."""
+        return min(self.tables, math.ceil(steps / self.game.points))
+
+
+class Stage(Stateful, Protocol):
+    @property
+    def descent(self) -> Descent | None: ...
+    def advance(self, steps_left: int) -> int: ...
+
+
+class Imitation:
+    """Stage 1: predict the moves of recorded games."""
+
+    def __init__(self, shop: Workshop, games: list[Record]) -> None:
+        self.shop, self.descent, self.library = shop, shop.descent("imitation"), shop.library(games)
+
+    def advance(self, steps_left: int) -> int:
+        count = min(self.shop.settings.batch_size, steps_left)
+        self.shop.learn(self.descent, self.library.draw(count, self.shop.generator))
+        return count
+
+    def state_dict(self) -> State:
+        return {}
+
+    def load_state_dict(self, state: State) -> None:
+        pass
+
+
+class SelfPlay:
+    """Stage 2: REINFORCE, in games against one of its earlier selves. A win pays 1, and a loss -1."""
+
+    def __init__(self, shop: Workshop) -> None:
+        self.shop, self.descent = shop, shop.descent("self_play", shop.settings.self_play_lr_scale)
+        self.learner = shop.player("self_play")
+        self.opponent = replace(self.learner, network=copy.deepcopy(self.learner.network))
+        self.pool: deque[State] = deque(maxlen=shop.settings.pool_size)
+        self.rounds = 0
+
+    def advance(self, steps_left: int) -> int:
+        shop, settings, learner, opponent = self.shop, self.shop.settings, self.learner, self.opponent
+        if self.rounds % settings.pool_period == 0:
+            self.pool.append(copy.deepcopy(learner.network.state_dict()))
+        opponent.network.load_state_dict(self.pool[shop.generator.integers(len(self.pool))])
+        colours = np.arange(shop.games_for(steps_left)) + self.rounds
+        tables = [Table(shop.game, (opponent, learner) if odd else (learner, opponent)) for odd in colours % 2]
+        play_out(tables)
+        games = [table.record(of=learner) for table in tables]
+        rewards = [game.outcome * sign(colour) for game, colour in zip(games, colours.tolist(), strict=True)]
+        values = [[value for player, value in table.made.values() if player is learner] for table in tables]
+        library, advantages = shop.library(games), advantages_of(rewards, values, settings.gae_lambda).numpy()
+        order = shop.generator.permutation(len(library))
+        for rows in np.array_split(order, math.ceil(len(order) / settings.batch_size)):
+            shop.learn(self.descent, library.batch(rows, shop.generator, advantages))
+        self.rounds += 1
+        shop.gauges["win_rate/against_pool"] = (float(np.mean(rewards)) + 1) / 2
+        shop.gauges["episode/length"] = length = float(np.mean([len(game.moves) for game in games]))
+        return round(length * len(games))
+
+    def state_dict(self) -> State:
+        return {"pool": list(self.pool), "rounds": self.rounds}
+
+    def load_state_dict(self, state: State) -> None:
+        self.pool.extend(state["pool"])
+        self.rounds = state["rounds"]
+
+
+def advantages_of(rewards: list[float], values: list[list[float]], lam: float) -> torch.Tensor:
+    """Of one player's moves, game after game. With lambda 1 each is the game's reward less the position's value."""
+    baselines = pad_sequence([torch.tensor(one, dtype=torch.float32) for one in values])  # [T, N]
+    moves_left = torch.tensor([len(one) for one in values]) - torch.arange(len(baselines))[:, None]
+    last = moves_left == 1
+    returns = lambda_returns(torch.tensor(rewards) * last, baselines.roll(-1, 0), Ends(last, last), 1.0, lam)
+    return (returns - baselines).T[moves_left.T > 0]
+
+
+class Value:
+    """Stage 3: predict the outcomes of the self-play policy's games against itself.
+
+    As in the paper, the imitation policy opens each game and one random move follows, so the positions are varied.
+    """
+
+    def __init__(self, shop: Workshop) -> None:
+        self.shop, self.descent = shop, shop.descent("value")
+        self.opener, self.policy = shop.player("imitation"), shop.player("self_play")
+        self.random = RolloutPlayer(shop.game, shop.generator)
+        self.games: deque[Record] = deque(maxlen=shop.settings.value_games)
+
+    def advance(self, steps_left: int) -> int:
+        shop, settings = self.shop, self.shop.settings
+        openings = shop.generator.integers(shop.game.points // 2, size=shop.games_for(steps_left)).tolist()
+        scripts: list[list[Player]] = [[*[self.opener] * length, self.random] for length in openings]
+        play_out(tables := [Table(shop.game, (self.policy, self.policy), script=script) for script in scripts])
+        fresh = shop.library([table.record() for table in tables])
+        if len(fresh):
+            with torch.no_grad():  # on games that it has not learned from yet
+                errors = shop.model.value_loss(fresh.draw(settings.batch_size, shop.generator)).metrics["loss/value"]
+            shop.gauges["value/error"] = errors.mean().item()
+        self.games += fresh.records
+        library = shop.library(list(self.games))
+        for _ in range(math.ceil(settings.value_reuse * len(fresh) / settings.batch_size)):
+            shop.learn(self.descent, library.draw(settings.batch_size, shop.generator))
+        return sum(len(game.moves) for game in fresh.records)
+
+    def state_dict(self) -> State:
+        return records.pack(list(self.games))
+
+    def load_state_dict(self, state: State) -> None:
+        self.games += records.unpack(state, self.shop.game)
+
+
+class Searching:
+    """Stage 4: the finished player meets its own bare policy. Nothing is learned, and each simulation is a step."""
+
+    descent = None
+
+    def __init__(self, shop: Workshop, opening: Callable[[np.random.Generator], list[int]]) -> None:
+        self.shop, self.opening = shop, opening
+        self.search = Search(shop.game, shop.model, shop.settings.search, shop.generator)
+        self.policy = PolicyPlayer(shop.game, shop.model.network("self_play"), None)
+        self.moves: list[int] = []  # of the game in progress
+        self.results: list[float] = []
+
+    def advance(self, steps_left: int) -> int:
+        shop, colour = self.shop, len(self.results)
+        seats: tuple[Player, Player] = (self.policy, self.search) if colour % 2 else (self.search, self.policy)
+        table = Table(shop.game, seats, self.moves or self.opening(shop.generator))
+        steps = shop.settings.search.simulations if table.mover is self.search else 1
+        self.moves = table.position.history() if move_once([table]) else []
+        if table.is_over:
+            self.results.append((table.record().outcome * sign(colour) + 1) / 2)
+            shop.gauges["win_rate/search_against_self_play"] = float(np.mean(self.results))
+        return min(steps, steps_left)
+
+    def state_dict(self) -> State:
+        return {"moves": self.moves, "results": self.results}
+
+    def load_state_dict(self, state: State) -> None:
+        self.moves, self.results = state["moves"], state["results"]
