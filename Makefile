@@ -23,7 +23,7 @@ bench: .venv/dev-installed
 
 .venv/core-installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(PIP) --editable ".[video,export]"
+	$(PIP) --editable ".[video,export,go]"
 	@echo > $@
 
 .venv/dev-installed: .venv/core-installed

@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import runpy
@@ -9,6 +10,7 @@ from helpers import JOBS, ROOT
 
 import deeprl
 from deeprl import cli, config, launch, settings
+from deeprl.alphago.engine import command_line
 from deeprl.glimpse import download
 from deeprl.sweeps.sweep import Sweep
 
@@ -39,7 +41,7 @@ def documented(*programs):
 
 
 SHORT = ["steps=8", "eval.episodes=0", "env.num_envs=1", "threads=1"]
-PLACEHOLDERS = re.compile(r"RUN|\.csv|my_|^--c|slurm")
+PLACEHOLDERS = re.compile(r"RUN|\.csv|my_|/usr/|^--c|slurm")
 TRAINING = [words[2:] for words in documented("python train.py") if not any(map(PLACEHOLDERS.search, words))]
 
 
@@ -53,6 +55,7 @@ def test_documented_commands_run_when_shortened(words, monkeypatch, write_idx):
     )
     is_sweep = words[0] == "-m" or any(word.startswith("experiment=") for word in words)
     few = ["hydra/launcher=basic", *(["hydra.sweeper.n_trials=2"] * ("hydra/sweeper=optuna" in words))] * is_sweep
+    few += ["algo.teacher=null"] * ("algo=alphago" in words)
     assert cli.main(["train", *words, *SHORT, *few]) == 0
 
 
@@ -67,7 +70,19 @@ def test_documented_commands_on_runs_work(train):
     Path("theirs.csv").write_text("algo,env,seed,step,return\nother,Pong,0,10,-21\n")
     for words in documented("deeprl eval", "deeprl video", "deeprl report", "deeprl export"):
         typed = ["runs/first" if re.match("RUN|runs/", word) else word for word in words[1:]]
-        assert cli.main([*typed, *(["--episodes", "1"] * (words[1] == "eval"))]) == 0, words
+        if "GO_RUN" not in words:
+            assert cli.main([*typed, *(["--episodes", "1"] * (words[1] == "eval"))]) == 0, words
+
+
+def test_documented_commands_on_board_games_work(train, monkeypatch):
+    run = train(algo="alphago", env="Go3", steps=1, **{"algo.teacher": None})
+    commands = [words for words in documented("deeprl") if "GO_RUN" in words]
+    assert {words[1] for words in commands} == {"play", "gtp", "eval"}
+    for words in commands:
+        monkeypatch.setattr("sys.stdin", io.StringIO("quit\n"))
+        typed = [str(run.dir) if word == "GO_RUN" else word for word in words[1:]]
+        status = cli.main([*typed, "--simulations", "2", *(["--episodes", "1"] * (words[1] == "eval"))])
+        assert status == ("gnugo" in " ".join(words) and not command_line("gnugo")), words
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 # @package _global_
 # AlphaGo (Silver et al. 2016) for Go9 to Go19, ConnectFour and TicTacToe: imitation, self-play, values, search.
 defaults: [_descent@algo, _self_, override /env: Go9]
-steps: 7_000_000
+steps: 3_200_000
 env: {num_envs: 128}
 eval: {every: 250_000, episodes: 100}
 algo:
@@ -12,8 +12,8 @@ algo:
   shares:
     teacher: 2  # of `steps`, in proportion among the stages that run: the moves that the teacher plays
     imitation: 13  # the positions that stage 1 learns from
-    self_play: 52  # the moves of stage 2's games
-    value: 32  # the moves of stage 3's games
+    self_play: 28  # the moves of stage 2's games
+    value: 16  # the moves of stage 3's games
     search: 1  # the simulations of stage 4
   teacher: auto  # without data=, the command of a GTP engine to imitate; auto is gnugo if it is installed; null for none
   channels: 32  # of each network
@@ -22,8 +22,8 @@ algo:
   value_weight: 0.5  # of the outcome's squared error in each loss
   owner_weight: 3.0  # of the error in predicting who will own each point
   entropy_weight: 0.01  # of the entropy bonus in self-play
-  self_play_lr_scale: 0.2  # self-play's learning rate, as a part of the other stages'
-  gae_lambda: 1.0  # below 1, a move's return in self-play mixes in the values of the positions after it
+  self_play_lr_scale: 0.15  # self-play's learning rate, as a part of the other stages'
+  gae_lambda: 0.6  # 1 gives each move of self-play its game's reward; below 1, the later positions' values mix in
   pool_size: 8  # earlier selves, the latest ones, from which an opponent is drawn
   pool_period: 10  # rounds of env.num_envs games between additions to the pool
   value_games: 4096  # the latest games, from which stage 3 draws positions

@@ -1,5 +1,5 @@
-# Its first layer looks at each 4x4 patch once: a seventh of the arithmetic of the 2015 network.
+# Its first layer looks at each 4x4 patch once: a fifth of the arithmetic of the 2015 network.
 defaults: [mlp, _self_]
 name: patch
-convolutions: [[16, 4, 4], [32, 4, 2], [32, 3, 2]]
+convolutions: [[16, 4, 4], [32, 3, 2], [32, 3, 1]]
 hidden: [256]

@@ -1,3 +1,3 @@
 # @package _global_
 defaults: [dqn-atari, _self_]
-algo: {n_step_start: null, munchausen: 0.0, epsilon_end: 0.0, epsilon_steps: 5000}
+algo: {munchausen: 0.0, epsilon_end: 0.0, epsilon_steps: 5000}

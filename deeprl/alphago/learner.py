@@ -16,6 +16,9 @@ from deeprl.ranges import Count, NonNegative
 
 Trained = Literal["imitation", "self_play", "value"]
 NETWORKS: tuple[Trained, ...] = get_args(Trained)
+# A round's later minibatches hold moves that its first ones have already made unlikely. Pushed down further, without
+# bound, they wreck the policy. So a move below this log-probability teaches nothing.
+RARE = -7.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class AlphaGo(nn.Module):
     def self_play_loss(self, batch: Batch) -> Loss:
         """REINFORCE: make the moves of won games likelier. The network's own value is the baseline."""
         opinion = self.networks[1](batch.observations)
-        actor = policy_gradient_loss(opinion.policy.log_prob(batch.actions), batch.advantages)
+        actor = policy_gradient_loss(opinion.policy.log_prob(batch.actions).clamp(min=RARE), batch.advantages)
         entropy = opinion.policy.entropy()
         judgement, metrics = self._judgement_loss(opinion, batch)
         metrics |= {"loss/actor": actor, "policy/entropy": entropy}

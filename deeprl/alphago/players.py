@@ -17,6 +17,7 @@ from deeprl.ops.distributions import ILLEGAL
 from deeprl.runtime.transfer import to_device
 
 RESIGN = -1
+UNIFORM = np.ones(features.CODES)
 Choices = Sequence[tuple[int, float]]  # for each position: a move, and the outcome that its mover expects
 
 
@@ -61,7 +62,7 @@ class RolloutPlayer:
 
     def __init__(self, game: Game, generator: np.random.Generator, factors: Array | None = None) -> None:
         self.game, self.generator = game, generator
-        self.factors = np.ones(features.CODES) if factors is None else factors
+        self.factors = UNIFORM if factors is None else factors
 
     def moves(self, positions: Sequence[Position]) -> list[int]:
         game = self.game
@@ -81,6 +82,11 @@ class RolloutPlayer:
             going = [position for position in going if not position.is_terminal()]
         pairs = zip(positions, ends, strict=True)
         return np.array([self.game.outcome(end) * sign(start.move_number()) for start, end in pairs])
+
+
+def random_opening(game: Game, generator: np.random.Generator) -> list[Player]:
+    """A `Table`'s script of up to four random moves. Left to itself, a player learns or shows too few kinds of game."""
+    return [RolloutPlayer(game, generator)] * int(generator.integers(min(5, game.points // 3)))
 
 
 class Table:

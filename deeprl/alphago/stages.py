@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from deeprl.alphago import records
 from deeprl.alphago.games import Game, sign
 from deeprl.alphago.learner import AlphaGo, Trained
-from deeprl.alphago.players import Player, PolicyPlayer, RolloutPlayer, Table, move_once, play_out
+from deeprl.alphago.players import Player, PolicyPlayer, RolloutPlayer, Table, move_once, play_out, random_opening
 from deeprl.alphago.records import Library, Record
 from deeprl.alphago.search import Search, SearchSettings
 from deeprl.interfaces import Batch, Ends, State, Stateful, Tensors
@@ -115,7 +115,8 @@ class SelfPlay:
             self.pool.append(copy.deepcopy(learner.network.state_dict()))
         opponent.network.load_state_dict(self.pool[shop.generator.integers(len(self.pool))])
         colours = np.arange(shop.games_for(steps_left)) + self.rounds
-        tables = [Table(shop.game, (opponent, learner) if odd else (learner, opponent)) for odd in colours % 2]
+        seatings = [(opponent, learner) if odd else (learner, opponent) for odd in colours % 2]
+        tables = [Table(shop.game, seats, script=random_opening(shop.game, shop.generator)) for seats in seatings]
         play_out(tables)
         games = [table.record(of=learner) for table in tables]
         rewards = [game.outcome * sign(colour) for game, colour in zip(games, colours.tolist(), strict=True)]

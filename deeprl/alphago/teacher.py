@@ -8,11 +8,9 @@ import numpy as np
 
 from deeprl.alphago.engine import Engine
 from deeprl.alphago.games import Game
-from deeprl.alphago.players import RolloutPlayer, Table, play_out
+from deeprl.alphago.players import Table, play_out, random_opening
 from deeprl.alphago.records import Record
 from deeprl.runtime.streams import Stream, derive
-
-RANDOM_MOVES = 5  # a game opens with fewer than this many, as an engine alone would repeat itself
 
 
 class Teacher:
@@ -36,7 +34,7 @@ class Teacher:
         engine, generator = self.idle.get(), np.random.default_rng(seed)
         try:
             engine.new_game(seed)
-            script = [RolloutPlayer(engine.game, generator)] * int(generator.integers(RANDOM_MOVES))
+            script = random_opening(engine.game, generator)
             play_out([table := Table(engine.game, (engine, engine), script=script)])
             return engine.settle(table)
         finally:

@@ -14,9 +14,10 @@ import zstandard
 
 from deeprl.errors import UserError
 from deeprl.interfaces import Archive, State
+from deeprl.migrations import upgraded
 from deeprl.training.files import replacing, writing
 
-FORMAT = 1
+FORMAT = 2
 SEGMENT_BYTES = 2**28  # of experience before compression: the unit in which overwritten replay leaves the disk
 
 Segment = tuple[str, int, int]  # a file, and the rows start <= row < stop that it holds
@@ -128,7 +129,7 @@ def read(path: Path) -> State:
         raise DamagedError(f"{path.name} is damaged.") from None
     if version > FORMAT:
         raise UserError(f"{path} has format {version}, and this deeprl reads up to {FORMAT}. Upgrade deeprl.")
-    return state
+    return state | {"settings": upgraded(state["settings"])} if version < FORMAT else state
 
 
 def _plain(value: Any) -> Any:

@@ -1,12 +1,12 @@
 """Learning from replay: a fixed number of updates for each agent step, however many copies take the steps."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import cast
 
 import torch
 
-from deeprl.errors import UserError
 from deeprl.experience.priorities import Priorities
 from deeprl.experience.replay import Replay
 from deeprl.interfaces import Array, Batch, ReplayLearner, State, Step, Tensors, Transitions
@@ -15,6 +15,7 @@ from deeprl.ranges import Count, Fraction, Natural
 from deeprl.runtime import limits
 from deeprl.runtime.capture import Captured
 from deeprl.runtime.transfer import to_tensor
+from deeprl.training import terminal
 from deeprl.training.core import Core
 
 NORMALIZER_PERIOD = 32  # steps of each copy between looks at the new experience
@@ -30,15 +31,12 @@ class ReplaySettings:
     replay_capacity: Count
     learning_starts: Natural
     train_every: Count
+    train_every_doubles: list[Count]
     gradient_steps: Count
     replay: bool
     prioritized: bool
     priority_exponent: Fraction
     priority_correction: Fraction
-
-    def __post_init__(self) -> None:
-        if self.prioritized and not self.replay:
-            raise UserError("algo.prioritized=true needs algo.replay=true.")
 
     def length(self, copies: int, bytes_per_step: int) -> int:
         limits.check_fits("algo.replay_capacity", self.replay_capacity, bytes_per_step)
@@ -50,6 +48,7 @@ class ReplaySettings:
             f"replay of {self.replay_capacity:,} steps ({limits.size(self.replay_capacity * bytes_per_step)}); "
             f"{self.gradient_steps} x batch {self.batch_size} every {self.train_every} steps, "
             f"from step {self.learning_starts:,}"
+            + "".join(f", every {period} from {start:,}" for start, _, period in self.phases[1:])
         )
 
     def method(self, core: Core) -> "FromReplay":
@@ -58,11 +57,24 @@ class ReplaySettings:
     def n_step_at(self, step: int) -> int:
         return round(halving(step, max(self.n_step, self.n_step_start or 1), self.n_step, self.n_step_half_life))
 
+    @functools.cached_property
+    def phases(self) -> list[tuple[int, int, int]]:
+        """The step at which each begins, the rounds of updates before it, and its steps between rounds."""
+        phases = [(self.learning_starts, 0, self.train_every)]
+        for step in sorted(self.train_every_doubles):
+            start, rounds, period = phases[-1]
+            more = max(0, step - start) // period
+            phases.append((start + more * period, rounds + more, 2 * period))
+        return phases
+
     def updates_by(self, step: int) -> int:
-        return max(0, step - self.learning_starts) // self.train_every * self.gradient_steps
+        # The rate only falls, so every other phase's line lies above that of the one in force.
+        rounds = min([before + (step - start) // period for start, before, period in self.phases])
+        return max(0, rounds) * self.gradient_steps
 
     def step_of(self, update: int) -> int:
-        return self.learning_starts + (update // self.gradient_steps + 1) * self.train_every
+        rounds = update // self.gradient_steps + 1
+        return max([start + (rounds - before) * period for start, before, period in self.phases])
 
 
 class FromReplay:
@@ -74,7 +86,8 @@ class FromReplay:
         self.descent = core.descent(self.learner.loss)
         self.targets = Captured(self._targets, core.model, core.capture)
         slots = core.store.length * core.store.copies
-        self.priorities = Priorities(slots, settings.priority_exponent) if settings.prioritized else None
+        prioritized = settings.prioritized and settings.replay
+        self.priorities = Priorities(slots, settings.priority_exponent) if prioritized else None
         # Priorities change with each update, and without replay there is only the one newest batch.
         self.most_at_once = core.chunk // settings.batch_size if settings.replay and not settings.prioritized else 1
 
@@ -106,10 +119,10 @@ class FromReplay:
             errors = self.descent.step(
                 [Batch(observations, transitions.actions[rows], returns[rows], nothing, nothing, weights)]
             )
-            if self.priorities is not None:
-                if errors is None:
-                    raise UserError("algo.prioritized=true needs a loss that gives its `errors`.")
+            if self.priorities is not None and errors is not None:
                 self.priorities.update(steps, errors.view(size, -1).mean(1).abs().numpy(force=True))
+            elif self.priorities is not None and self.descent.updates == 1:
+                terminal.say("The loss gives no `errors`, so algo.prioritized has no effect: replay is uniform.")
         core.samples += count * size
 
     @torch.no_grad()

@@ -15,6 +15,7 @@ import filelock
 import yaml
 
 from deeprl.errors import UserError
+from deeprl.migrations import upgraded
 from deeprl.training.files import write_text, writing
 
 
@@ -74,7 +75,7 @@ class RunFolder:
             isinstance(config.get(key), dict) for key in ("algo", "env", "eval")
         ):
             raise UserError(f"{self.path} is not a run folder: its config.yaml is not a run's.")
-        return config
+        return upgraded(config)
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))

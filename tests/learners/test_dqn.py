@@ -2,12 +2,13 @@ import math
 
 import pytest
 import torch
-from helpers import advance, composed, job_of, quick
+from helpers import advance, assert_same_run, composed, job_of, quick
 from torch import nn
 
 import deeprl
 from deeprl import user_code
-from deeprl.interfaces import Batch, Transitions
+from deeprl.interfaces import Batch, Loss, Transitions
+from deeprl.learners import dqn
 
 
 class Normalized(nn.Sequential):
@@ -35,6 +36,28 @@ def test_updates_and_target_copies_do_not_depend_on_the_number_of_environments(t
         for update in range(448 // train_every * gradient_steps)
     ]
     assert histories == [expected] * 3
+
+
+def test_the_period_of_updates_doubles_at_its_steps():
+    periods = ["algo.learning_starts=10", "algo.train_every=4", "algo.train_every_doubles=[50,23]"]
+    with job_of("algo=dqn", "env=CartPole", "env.num_envs=7", "algo.gradient_steps=1", *periods) as job:
+        recipe, expected = job.method.settings, [14, 18, 22, 30, 38, 46, 62, 78, 94]
+        assert [recipe.step_of(update) for update in range(9)] == expected
+        assert [recipe.updates_by(step) for step in range(99)] == [sum(one <= n for one in expected) for n in range(99)]
+        advance(job, 98)
+        assert job.updates == 9
+
+
+class WithoutErrors(dqn.DQN):
+    def loss(self, batch):
+        return Loss(super().loss(batch).rows, {})
+
+
+def test_priorities_give_way_to_a_loss_without_errors_and_to_no_replay(train, capsys):
+    given = {"algo": "dqn", "env": "CartPole", "steps": 200, "algo.prioritized": True, **quick("dqn")}
+    assert train(**given, **{"algo._target_": WithoutErrors}).result["updates"]
+    assert capsys.readouterr().out.count("replay is uniform") == 1
+    assert_same_run(*(train(**given | {"algo.replay": False, "algo.prioritized": on}).dir for on in (True, False)))
 
 
 def test_the_target_holds_still_and_then_follows_with_its_buffers():

@@ -18,6 +18,7 @@ from deeprl import UserError
 from deeprl.envs import journal
 from deeprl.stop_signals import StopRequest
 from deeprl.training import checkpoints
+from deeprl.training.run_folder import RunFolder
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 ENVS = {
@@ -243,6 +244,13 @@ def test_replay_is_written_once_and_leaves_the_disk_when_it_is_overwritten(train
         deeprl.train(resume=run.dir, steps=steps)
     assert not first.exists()
     assert len(list(run.dir.glob("checkpoints/step-*"))) == 2
+
+
+def test_settings_of_format_1_gain_what_came_later_and_keep_the_rest():
+    run = ROOT / "tests/fixtures/format1/rainbow"
+    saved = yaml.safe_load((run / "config.yaml").read_text())
+    expected = saved | {"algo": saved["algo"] | {"train_every_doubles": []}}
+    assert RunFolder(run).config() == checkpoints.read(run / "checkpoints/best.pt")["settings"] == expected != saved
 
 
 @pytest.mark.parametrize(
