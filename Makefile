@@ -3,7 +3,7 @@ ARGS ?= algo=dqn env=Breakout minutes=3
 BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: train test lint bench
+.PHONY: train test lint bench gpu-check
 
 train: .venv/core-installed
 	$(BIN)/python train.py $(ARGS)
@@ -20,6 +20,11 @@ lint: .venv/dev-installed
 bench: .venv/dev-installed
 	$(BIN)/python benchmarks/speed.py $(BENCH)
 	$(if $(BENCH),,$(BIN)/python benchmarks/costs.py)
+
+gpu-check: .venv/dev-installed
+	$(BIN)/python -c "import torch; torch.cuda.init()"
+	$(BIN)/pytest -q tests/gpu
+	$(BIN)/python benchmarks/gpu.py $(BENCH)
 
 .venv/core-installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

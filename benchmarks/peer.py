@@ -47,7 +47,7 @@ def main(library: str, work: dict, seconds: float) -> None:
         arguments["policy_kwargs"] = {"optimizer_class": RMSpropTFLike, "optimizer_kwargs": {"eps": 1e-5}}
     learner = getattr(__import__("sbx" if library == "sbx" else "stable_baselines3"), work["algo"].upper())
     stopwatch = Stopwatch(work["warm_up"], seconds)
-    learner(policy, env, seed=0, **arguments, **({"device": "cpu"} if library == "sb3" else {})).learn(
+    learner(policy, env, seed=0, **arguments, **({"device": work["device"]} if library == "sb3" else {})).learn(
         10_000_000, stopwatch
     )
     (start, first), (stop, last) = stopwatch.marks[0], stopwatch.marks[-1]

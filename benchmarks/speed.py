@@ -41,7 +41,7 @@ def time_ours(settings: list[str], warm_up: int, seconds: float) -> dict[str, fl
 
     DeepJob.advance = watched  # type: ignore[method-assign,assignment]
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        deeprl.train(*settings, "steps=1e7", "eval.episodes=0", "device=cpu", run_dir=folder)
+        deeprl.train(*settings, "steps=1e7", "eval.episodes=0", run_dir=folder)
     (start, first), (stop, last) = marks[0], marks[-1]
     return {"speed": (last - first) / (stop - start), "memory": psutil.Process().memory_info().rss}
 
@@ -83,18 +83,24 @@ def main() -> None:
     print_table(header.split("|"), rows)
 
 
+def our_line(work: Work, more: str, seconds: float) -> list[object]:
+    settings = [*work.ours.split(), f"env={work.env}", *more.split()]
+    return [sys.executable, __file__, "--ours", json.dumps([settings, work.warm_up]), "--seconds", seconds]
+
+
+def peer_line(work: Work, python: Path, peer: str, device: str, seconds: float) -> list[object]:
+    warm_up = work.warm_up + work.peer.get("learning_starts", 0)
+    theirs = {"algo": work.algo, "env": work.env, "peer": work.peer, "warm_up": warm_up, "device": device}
+    return [python, HERE / "peer.py", peer, json.dumps(theirs), seconds]
+
+
 def compare(
     name: str, work: Work, python: Path, machine: dict[str, float], rounds: int, seconds: float
 ) -> list[list[str]]:
-    def ours(precision: str) -> list[object]:
-        settings = [*work.ours.split(), f"env={work.env}", f"precision={precision}"]
-        return [sys.executable, __file__, "--ours", json.dumps([settings, work.warm_up]), "--seconds", seconds]
-
-    warm_up = work.warm_up + work.peer.get("learning_starts", 0)
-    theirs = json.dumps({"algo": work.algo, "env": work.env, "peer": work.peer, "warm_up": warm_up})
-    lines = {"ours": ours("fp32")} | {peer: [python, "peer.py", peer, theirs, seconds] for peer in work.peers}
+    lines = {"ours": our_line(work, "device=cpu precision=fp32", seconds)}
+    lines |= {peer: peer_line(work, python, peer, "cpu", seconds) for peer in work.peers}
     if machine["bf16"] and "NoFrameskip" in work.env:  # anywhere else, auto is fp32
-        lines["auto"] = ours("auto")
+        lines["auto"] = our_line(work, "device=cpu", seconds)
     turns = [{who: measure(*line) for who, line in lines.items()} for _ in range(rounds)]
     speed, memory = (
         {who: statistics.median(turn[who][key] for turn in turns) for who in lines} for key in ("speed", "memory")

@@ -12,9 +12,9 @@ steps: 1_000_000  # agent steps, summed over all environments
 minutes: null  # stop after this much training time
 target_score: null  # stop when the mean of the last 20 episodes reaches this
 device: auto  # cpu, cuda, cuda:1 or mps; auto keeps small networks on the CPU
-precision: auto  # fp32 or bf16; auto takes bf16 for convolutions on a CPU that has the instructions
-threads: auto  # for torch and the emulator; auto is 1 for small networks, and otherwise the cores that the run may use
-capture: auto  # replay recorded tensor operations, on a CPU in fp32; auto where that is safe; false to debug a loss
+precision: auto  # fp32, tf32 or bf16; for convolutions auto takes tf32 on a GPU, and bf16 on a CPU that has it
+threads: auto  # for torch and the emulator; auto gives them the cores that the run may use, and torch 1 for a small network or beside a GPU
+capture: auto  # replay recorded tensor operations: auto on a CPU in fp32 where that is safe; true for CUDA graphs too; false to debug a loss
 run_dir: null  # by default runs/<algo>-<env>-<time>-<unique>; a folder that holds this same run continues it
 resume: null  # a run folder to continue, with its own settings
 init_from: null  # a run folder whose last agent gives the first weights

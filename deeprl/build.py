@@ -16,6 +16,7 @@ from deeprl.envs.source import Source
 from deeprl.errors import unknown
 from deeprl.experience.collector import Collector
 from deeprl.experience.normalizer import Normalizer, NormalizerSettings
+from deeprl.experience.states import Mirrored, Sent
 from deeprl.experience.store import Store
 from deeprl.interfaces import Job, Learner, State
 from deeprl.networks.inputs import Inputs
@@ -41,6 +42,7 @@ RECIPES: dict[str, Callable[..., Recipe]] = {
 }
 USUAL = ("replay", "target_network")  # worth a word only when they are off
 CHUNK_BYTES = 2**24  # of float inputs in one pass through a network: more would fall out of the cache
+GPU_CHUNK_BYTES = 2**27
 MOST_CHUNK_ROWS = 2048
 
 
@@ -90,8 +92,9 @@ class DeepPlan:
         if start_from is not None:
             load_weights(learner.policy, start_from, f"The agent in init_from={settings.init_from}")
         parameters = sum(one.numel() for one in model.parameters() if one.requires_grad)
-        chosen = self._place(model, parameters, before)
-        device, chunk = torch.device(chosen.device), _chunk_rows(inputs)
+        chosen = self._place(model, parameters, before, stack)
+        device = torch.device(chosen.device)
+        mirrored = sum(frames.nbytes for frames in store.frames.values()) <= chosen.room()
         capture, about_capture = guard.decide(settings.capture, chosen, model)
 
         collector = Collector(journal, learner.policy, store, generator(seed, Stream.EXPLORATION), device, capture)
@@ -99,29 +102,32 @@ class DeepPlan:
         core = Core(
             collector=collector,
             store=store,
-            normalizer=Normalizer(inputs, store, self.normalization, chunk),
+            states=(Mirrored if mirrored else Sent)(store, device),
+            normalizer=Normalizer(inputs, store, self.normalization, _chunk_rows(inputs, CHUNK_BYTES)),
             learner=learner,
             descent_settings=self.descent,
             total_steps=settings.steps,
             capture=capture,
             generator=generator(seed, Stream.MINIBATCHES),
             device=device,
-            chunk=chunk,
+            chunk=_chunk_rows(inputs, GPU_CHUNK_BYTES if chosen.is_cuda else CHUNK_BYTES),
         )
         lines = {
             "Learner": f"{settings.algo['name']}: {_options(settings.algo)}",
-            "Experience": self.recipe.describe(copies, step_bytes),
+            "Experience": self.recipe.describe(copies, step_bytes) + "; frames on the GPU" * mirrored,
             "Network": f"{settings.network['name']}, {parameters:,} parameters",
             "Environment": f"{copies} x {settings.env.name}: {env.describe()}",
         }
         evaluator = Evaluator(self.source, settings.eval, spaces, seed, device, env_threads)
         return DeepJob(core, self.recipe.method(core), evaluator, lines | about_capture), chosen
 
-    def _place(self, model: nn.Module, parameters: int, before: Mapping[str, Any]) -> hardware.Hardware:
+    def _place(
+        self, model: nn.Module, parameters: int, before: Mapping[str, Any], stack: contextlib.ExitStack
+    ) -> hardware.Hardware:
         convolutional = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
         asked = {name: getattr(self.settings, name) for name in HARDWARE}
         chosen = hardware.choose(asked, before, convolutional or parameters > hardware.SMALL_NETWORK, convolutional)
-        torch.set_num_threads(chosen.threads)
+        chosen.use(self.settings.seed, stack)
         for torso in model.to(chosen.device).modules():
             if isinstance(torso, Torso):
                 torso.bf16 = chosen.precision == "bf16"
@@ -139,10 +145,10 @@ class DeepPlan:
         return Agent(learner.policy, spaces, float(inputs.returns.deviation), self.source.single)
 
 
-def _chunk_rows(inputs: Inputs) -> int:
+def _chunk_rows(inputs: Inputs, room: int) -> int:
     """A power of two."""
     floats = sum(torch.Size(shape).numel() for shape in inputs.shapes)
-    return 1 << (max(1, min(MOST_CHUNK_ROWS, CHUNK_BYTES // (4 * floats))).bit_length() - 1)
+    return 1 << (max(1, min(MOST_CHUNK_ROWS, room // (4 * floats))).bit_length() - 1)
 
 
 def _options(algo: Mapping[str, Any]) -> str:

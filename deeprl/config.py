@@ -16,6 +16,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from deeprl.errors import UserError, unknown
+from deeprl.migrations import upgraded
 from deeprl.settings import EnvSettings, Settings, assign, check
 
 _PACKAGE = Path(__file__).parent
@@ -137,7 +138,8 @@ def _folder(given: object, default: str) -> str:
 
 
 def _tuned(algo: str, family: str) -> str:
-    files = [f"{algo}-{one}" for one in (family, KIN.get(family))]
+    """Where a GPU preset has no file, it takes its learner's."""
+    files = [f"{name}-{one}" for name in (algo, algo.removesuffix("_gpu")) for one in (family, KIN.get(family))]
     fallback = "images" if family in ("atari", "pixels") else "vectors"
     fallback = "none" if algo in OWN_NETWORK else fallback
     return next((name for name in files if (CONF / "tuned" / f"{name}.yaml").exists()), fallback)
@@ -167,7 +169,7 @@ def plain(config: DictConfig, env: str | None) -> dict[str, Any]:
         config.env.name = escaped(str(env))
     elif env not in (None, values["env"]["name"]) and _family({"name": str(env)}) != _family({"name": config.env.name}):
         raise UserError("In a config file, choose the environment under `defaults:` with `- override /env: NAME`.")
-    return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+    return upgraded(cast(Any, OmegaConf.to_container(config, resolve=True)))  # it may be an older run's config.yaml
 
 
 @contextlib.contextmanager

@@ -28,6 +28,7 @@ Array: TypeAlias = NDArray[Any]
 Arrays: TypeAlias = dict[str, Array]
 Tensors: TypeAlias = "dict[str, Tensor]"
 State: TypeAlias = dict[str, Any]  # nested tensors, arrays, numbers and text
+Meanwhile: TypeAlias = Callable[[], None] | None
 OnMetrics: TypeAlias = Callable[[int, dict[str, float]], object]  # (step, by TensorBoard tag); True stops the run
 
 
@@ -64,8 +65,11 @@ class Env(Protocol):
     def reset(self, seeds: Mapping[int, int]) -> Arrays:
         """Start these copies afresh, each from its seed, and return the observations of all."""
 
-    def step(self, actions: Array, active: Array | None = None) -> Step:
-        """Copies that are not `active` idle. Only a copy whose episode has just ended may begin to."""
+    def step(self, actions: Array, active: Array | None = None, meanwhile: Meanwhile = None) -> Step:
+        """Copies that are not `active` idle. Only a copy whose episode has just ended may begin to.
+
+        `meanwhile` is called once: while the copies step, if other threads or processes do that, and otherwise before.
+        """
 
     def wake(self) -> Arrays:
         """Have the idle copies at the start of an episode, and return the observations of all."""

@@ -5,5 +5,8 @@ from typing import Any
 
 def upgraded(config: dict[str, Any]) -> dict[str, Any]:
     """Each setting that came later takes the value with which the run goes on as it began."""
-    added = {"train_every_doubles": list[int]()} if config["algo"].get("job") == "replay" else {}  # in format 2
-    return config | {"algo": added | config["algo"]}
+    in_format_2: dict[str, dict[str, Any]] = {
+        "replay": {"train_every_doubles": [], "overlap": False},
+        "rollouts": {"overlap": False},
+    }
+    return config | {"algo": in_format_2.get(config["algo"].get("job"), {}) | config["algo"]}

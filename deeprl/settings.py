@@ -68,7 +68,7 @@ class Settings:
     minutes: Positive | None
     target_score: float | None
     device: Annotated[str, pydantic.StringConstraints(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
-    precision: Literal["auto", "fp32", "bf16"]
+    precision: Literal["auto", "fp32", "tf32", "bf16"]
     threads: Count | Literal["auto"]
     capture: bool | Literal["auto"]
     run_dir: str | None

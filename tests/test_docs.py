@@ -56,6 +56,7 @@ def test_documented_commands_run_when_shortened(words, monkeypatch, write_idx):
     is_sweep = words[0] == "-m" or any(word.startswith("experiment=") for word in words)
     few = ["hydra/launcher=basic", *(["hydra.sweeper.n_trials=2"] * ("hydra/sweeper=optuna" in words))] * is_sweep
     few += ["algo.teacher=null"] * ("algo=alphago" in words)
+    few += ["algo.replay_capacity=100"] * ("algo=dqn_gpu" in words)
     assert cli.main(["train", *words, *SHORT, *few]) == 0
 
 

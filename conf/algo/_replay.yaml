@@ -14,3 +14,4 @@ replay: true  # false learns from the newest steps alone
 prioritized: false  # draw steps from replay by their last error (Schaul et al. 2016)
 priority_exponent: 0.5  # of that error; 0 is uniform
 priority_correction: 0.5  # how much of the resulting bias the importance weights undo
+overlap: false  # learn while the environments step; actions are then one step's updates behind

@@ -1,7 +1,7 @@
 # @package _global_
 # AlphaGo (Silver et al. 2016) for Go9 to Go19, ConnectFour and TicTacToe: imitation, self-play, values, search.
 defaults: [_descent@algo, _self_, override /env: Go9]
-steps: 3_200_000
+steps: 4_000_000
 env: {num_envs: 128}
 eval: {every: 250_000, episodes: 100}
 algo:
@@ -13,7 +13,7 @@ algo:
     teacher: 2  # of `steps`, in proportion among the stages that run: the moves that the teacher plays
     imitation: 13  # the positions that stage 1 learns from
     self_play: 28  # the moves of stage 2's games
-    value: 16  # the moves of stage 3's games
+    value: 31  # the moves of stage 3's games
     search: 1  # the simulations of stage 4
   teacher: auto  # without data=, the command of a GTP engine to imitate; auto is gnugo if it is installed; null for none
   channels: 32  # of each network

@@ -99,10 +99,10 @@ class AlphaGoPlan:
             load_weights(model, start_from, f"The agent in init_from={settings.init_from}")
         asked = {name: getattr(settings, name) for name in HARDWARE}
         chosen = hardware.choose(asked, before, heavy=game.points > 25, convolutional=True)
-        torch.set_num_threads(chosen.threads)
+        chosen.use(settings.seed, stack)
         for network in model.to(chosen.device).networks:
             network.bf16 = chosen.precision == "bf16"  # type: ignore[assignment]
-        order, curriculum, lessons = self._curriculum(chosen.threads)
+        order, curriculum, lessons = self._curriculum(limits.cores() if settings.threads == "auto" else chosen.threads)
         stack.callback(curriculum.close)
         generator = np.random.default_rng(derive(settings.seed, Stream.EXPLORATION))
         shop = Workshop(game, model, self.stages, self.descent, generator, settings.env.num_envs)

@@ -12,7 +12,7 @@ from ale_py.vector_env import AtariVectorEnv
 
 from deeprl.envs.names import Game
 from deeprl.errors import UserError
-from deeprl.interfaces import Array, Arrays, Step
+from deeprl.interfaces import Array, Arrays, Meanwhile, Step
 from deeprl.ranges import Count, Natural
 from deeprl.settings import EnvSettings, check
 from deeprl.spaces import Actions, Spaces, parts_of
@@ -85,11 +85,14 @@ class Atari:
         self.lives[chosen], self.idled[chosen] = info["lives"][chosen], False
         return {"observation": stacks}
 
-    def step(self, actions: Array, active: Array | None = None) -> Step:
+    def step(self, actions: Array, active: Array | None = None, meanwhile: Meanwhile = None) -> Step:
         if active is not None:
             actions = actions * active
             self.idled |= ~active
-        stacks, scores, game_over, _, info = self.emulator.step(actions)
+        self.emulator.send(actions)
+        if meanwhile:
+            meanwhile()
+        stacks, scores, game_over, _, info = self.emulator.recv()
         if self.colour:
             self.screens = self.colour.step(actions)[0]
         # At game over `lives` is already the next game's.

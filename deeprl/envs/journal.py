@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from deeprl.interfaces import Array, Arrays, Env, State, Step
+from deeprl.interfaces import Array, Arrays, Env, Meanwhile, State, Step
 
 RESEED_STEPS = 10_000  # a copy gets a new seed at its first episode's end after this many, which bounds the replay
 LONGEST_STEPS = 200_000  # an episode that outlasts this cannot be played again, so that memory stays flat
@@ -27,9 +27,9 @@ class Journal:
         self.seeded_at[:], self.entries = self.time, []
         return self._reset(self.everyone, self.generations)
 
-    def step(self, actions: Array, active: Array | None = None) -> Step:
+    def step(self, actions: Array, active: Array | None = None, meanwhile: Meanwhile = None) -> Step:
         """If the environment raises, nothing is recorded."""
-        step = self.env.step(actions, active)
+        step = self.env.step(actions, active, meanwhile)
         due = step.ended & (self.seeded_at < self.time - RESEED_STEPS)
         if self.record and due.any():
             step.observations = self._reset(due, self.generations + 1)

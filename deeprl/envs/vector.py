@@ -9,7 +9,7 @@ import numpy as np
 
 from deeprl.envs.copy import Copy, Outcome
 from deeprl.errors import UserError
-from deeprl.interfaces import Array, Arrays, Step
+from deeprl.interfaces import Array, Arrays, Meanwhile, Step
 
 Make = Callable[[int], gymnasium.Env[Any, Any]]  # by the number of the copy
 
@@ -17,7 +17,7 @@ Make = Callable[[int], gymnasium.Env[Any, Any]]  # by the number of the copy
 class Host(Protocol):
     """Where the copies live."""
 
-    def call(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
+    def call(self, method: str, arguments: Mapping[int, Any], meanwhile: Meanwhile = None) -> dict[int, Any]:
         """Call a method of `Copy` on these copies, each with its own argument."""
 
     def close(self) -> None: ...
@@ -43,7 +43,9 @@ class InProcess:
             self.close()
             raise
 
-    def call(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
+    def call(self, method: str, arguments: Mapping[int, Any], meanwhile: Meanwhile = None) -> dict[int, Any]:
+        if meanwhile:
+            meanwhile()
         function, results = getattr(Copy, method), {}
         for index, argument in arguments.items():
             try:
@@ -87,12 +89,12 @@ class Vector:
             self._find_fault(enumerate(self.latest))
         return observations
 
-    def step(self, actions: Array, active: Array | None = None) -> Step:
+    def step(self, actions: Array, active: Array | None = None, meanwhile: Meanwhile = None) -> Step:
         decoded = self.spaces.actions.decode(actions)
         by_copy = dict(enumerate(decoded))
         if active is not None:
             by_copy = {index: action for index, action in by_copy.items() if active[index]}
-        outcomes: dict[int, Outcome] = self._call("step", by_copy)
+        outcomes: dict[int, Outcome] = self._call("step", by_copy, meanwhile)
         scores, terminated, ended = np.zeros(self.copies), np.zeros(self.copies, bool), np.zeros(self.copies, bool)
         finals, reports = {}, {}
         for index, outcome in outcomes.items():
@@ -117,9 +119,9 @@ class Vector:
         picture: Array | None = self._call("render", {0: None})[0]
         return picture
 
-    def _call(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
+    def _call(self, method: str, arguments: Mapping[int, Any], meanwhile: Meanwhile = None) -> dict[int, Any]:
         self.host = self.host or self.open_host()
-        return self.host.call(method, arguments)
+        return self.host.call(method, arguments, meanwhile)
 
     def close(self) -> None:
         """A `reset` opens new instances."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from deeprl.envs.vector import Host
 from deeprl.errors import UserError
+from deeprl.interfaces import Meanwhile
 
 ALARM = getattr(signal, "SIGALRM", None)
 
@@ -30,7 +31,9 @@ class Watched:
                 signal.signal(ALARM, _interrupt)
             threading.Thread(target=self._watch, daemon=True).start()
 
-    def call(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
+    def call(self, method: str, arguments: Mapping[int, Any], meanwhile: Meanwhile = None) -> dict[int, Any]:
+        if meanwhile:  # whose time is not the simulator's
+            meanwhile()
         self.deadline, Watched.calling = monotonic() + self.timeout * len(arguments), self
         try:
             return self.host.call(method, arguments)

@@ -18,6 +18,7 @@ import cloudpickle
 
 from deeprl.envs.vector import InProcess, Make
 from deeprl.errors import UserError
+from deeprl.interfaces import Meanwhile
 from deeprl.stop_signals import STOP_SIGNALS
 
 STARTING_SECONDS, CLOSING_SECONDS = 60, 5
@@ -52,10 +53,12 @@ class Workers:
         finally:
             sys.modules["__main__"] = script
 
-    def call(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
+    def call(self, method: str, arguments: Mapping[int, Any], meanwhile: Meanwhile = None) -> dict[int, Any]:
         for pipe, share in zip(self.pipes, self.shares, strict=True):
             with contextlib.suppress(OSError):  # a dead worker is reported below
                 pipe.send((method, {index: arguments[index] for index in share if index in arguments}))
+        if meanwhile:
+            meanwhile()
         replies = [self._receive(worker, method) for worker in range(len(self.pipes))]
         self.grace = 0
         results: dict[int, Any] = {}

@@ -10,10 +10,10 @@ from torch import Tensor
 from deeprl.envs.journal import Journal
 from deeprl.errors import DivergedError
 from deeprl.experience.store import Store
-from deeprl.interfaces import Array, Episodes, Policy, State, Step, Tensors
+from deeprl.interfaces import Array, Episodes, Meanwhile, Policy, State, Step, Tensors
 from deeprl.ops.distributions import draw_noise
 from deeprl.runtime.capture import Captured
-from deeprl.runtime.transfer import to_device
+from deeprl.runtime.transfer import send, to_device
 
 NOISE_STEPS = 32
 
@@ -42,19 +42,19 @@ class Collector:
         self.observations = observations
         self.store.begin(observations, np.ones(self.copies, bool))
 
-    def step(self, active: Array | None = None) -> tuple[Step, Episodes | None]:
+    def step(self, active: Array | None = None, meanwhile: Meanwhile = None) -> tuple[Step, Episodes | None]:
         """One step of the active copies. If the environment fails, all is left as it was before."""
         started = perf_counter()
         if not self.noise:
             noise = draw_noise(self.journal.env.spaces.actions, NOISE_STEPS, self.copies, generator=self.generator)
-            self.noise = list(noise.to(self.device))
+            self.noise = list(send(noise, self.device))
         decided = self.decide(to_device(self.observations, self.device) | {"noise": self.noise[-1]})
         decision = {name: tensor.cpu().numpy() for name, tensor in decided.items()}
         actions = decision["actions"].copy()  # kept for long: a view would keep its tensor too
         if actions.dtype.kind == "f" and not np.isfinite(actions).all():
             raise DivergedError("an action", self.steps)
         acted = perf_counter()
-        step = self.journal.step(actions, active)
+        step = self.journal.step(actions, active, meanwhile)
         self.acting_seconds += acted - started
         self.env_seconds += perf_counter() - acted
         self.store.add(actions, step, decision.get("log_probs"), decision.get("values"))

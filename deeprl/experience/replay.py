@@ -4,15 +4,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from deeprl.experience.states import States
 from deeprl.experience.store import Store
 from deeprl.interfaces import Ends, Transitions
 from deeprl.ops.returns import n_step_returns
-from deeprl.runtime.transfer import to_device, to_tensor
+from deeprl.runtime.transfer import send, to_tensor
 
 
 class Replay:
-    def __init__(self, store: Store, n_step: int, gamma: float, device: torch.device) -> None:
-        self.store, self.n_step, self.gamma, self.device = store, n_step, gamma, device
+    def __init__(self, store: Store, states: States, n_step: int, gamma: float) -> None:
+        self.store, self.states, self.n_step, self.gamma = store, states, n_step, gamma
 
     def drawable(self) -> range:
         """The steps whose n successors have been seen."""
@@ -28,16 +29,16 @@ class Replay:
         return np.resize(self.drawable()[-count:], count)
 
     def transitions(self, steps: np.ndarray, reward_scale: Tensor | float = 1.0) -> Transitions:
-        store, device = self.store, self.device
+        store, device = self.store, self.states.device
         windows = steps + np.arange(self.n_step)[:, None] * store.copies  # [n, B]
         rewards, *ends = (
             torch.from_numpy(store.read(column, windows)) for column in (store.rewards, store.terminated, store.ended)
         )
         rewards, discounts, last = n_step_returns(rewards, Ends(*ends), self.gamma)
         return Transitions(
-            observations=to_device(store.observations(steps), device),
+            observations=self.states.of(steps),
             actions=to_tensor(store.read(store.actions, steps), device),
-            rewards=rewards.to(device) / reward_scale,
-            discounts=discounts.to(device),
-            next_observations=to_device(store.next_observations(steps + last.numpy() * store.copies), device),
+            rewards=send(rewards, device) / reward_scale,
+            discounts=send(discounts, device),
+            next_observations=self.states.after(steps + last.numpy() * store.copies),
         )

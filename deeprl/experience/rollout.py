@@ -1,4 +1,4 @@
-"""All that the store holds, as the [T, N] rollout of an on-policy learner."""
+"""The oldest steps that the store holds, as the [T, N] rollout of an on-policy learner."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,19 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from deeprl.experience.states import States
 from deeprl.experience.store import Store
-from deeprl.interfaces import Array, Arrays, Batch, Ends, Targets, Tensors
-from deeprl.runtime.transfer import to_device, to_tensor
+from deeprl.interfaces import Array, Batch, Ends, Targets, Tensors
+from deeprl.runtime.transfer import to_tensor
 
 
 class StoredRollout:
     """A `Rollout`. Observations stay in the store until a batch needs them, so a long one costs no more memory."""
 
-    def __init__(self, store: Store, device: torch.device, chunk: int, has_values: bool, once: bool) -> None:
+    def __init__(self, store: Store, states: States, length: int, chunk: int, has_values: bool, once: bool) -> None:
         """`has_values`: the policy gave them as it acted. `once`: a copy idled after its first episode's end."""
-        self.store, self.device, self.chunk, self.has_values = store, device, chunk, has_values
-        self.steps = store.steps(store.oldest, store.time)
-        self.shape = (store.time - store.oldest, store.copies)
+        self.store, self.states, self.chunk, self.has_values = store, states, chunk, has_values
+        self.device = device = states.device
+        self.steps, self.shape = store.steps(store.oldest, store.oldest + length), (length, store.copies)
         self.values: Tensor | None = None  # as `values_under` last gave them
         self.rewards = self._read(store.rewards)
         ended = store.read(store.ended, self.steps).reshape(self.shape)
@@ -41,27 +42,24 @@ class StoredRollout:
     def values_under(self, critic: Callable[[Tensors], Tensor]) -> tuple[Tensor, Tensor]:
         store, copies = self.store, self.store.copies
 
-        def evaluate(read: Callable[[Array], Arrays], rows: Array) -> Tensor:
-            pieces = [
-                critic(to_device(read(self.steps[chunk]), self.device))[:real] for chunk, real in self.chunks(rows)
-            ]
-            return torch.cat(pieces)
+        def evaluate(read: Callable[[Array], Tensors], rows: Array) -> Tensor:
+            return torch.cat([critic(read(self.steps[chunk]))[:real] for chunk, real in self.chunks(rows)])
 
         values = self._read(store.values).flatten()
         if not self.has_values:
-            values[torch.from_numpy(self.rows)] = evaluate(store.observations, self.rows)
+            values[to_tensor(self.rows, self.device)] = evaluate(self.states.of, self.rows)
         next_values = values.roll(-copies)
         unseen = store.cut_off(self.steps)  # next states that are not the following row's state
         unseen[-copies:] = True
         rows = np.flatnonzero(unseen)
-        next_values[torch.from_numpy(rows)] = evaluate(store.next_observations, rows)
+        next_values[to_tensor(rows, self.device)] = evaluate(self.states.after, rows)
         self.values = values.view(self.shape)
         return self.values, next_values.view(self.shape)
 
     def tensors(self) -> Tensors:
         """All of it, for a `WholeRollout`."""
-        states, next_states = self.store.observations(self.steps), self.store.next_observations(self.steps)
-        both = to_device({name: np.concatenate([states[name], next_states[name]]) for name in states}, self.device)
+        states, next_states = self.states.of(self.steps), self.states.after(self.steps)
+        both = {name: torch.cat([states[name], next_states[name]]) for name in states}
         return both | {
             "rewards": self.rewards,
             "terminated": self.ends.terminated,
@@ -74,7 +72,7 @@ class StoredRollout:
         store, steps, device = self.store, self.steps[rows], self.device
         index = to_tensor(rows, device)
         return Batch(
-            observations=to_device(store.observations(steps), device),
+            observations=self.states.of(steps),
             actions=to_tensor(store.read(store.actions, steps), device),
             returns=targets.returns.take(index),
             advantages=torch.empty(0) if targets.advantages is None else targets.advantages.take(index),

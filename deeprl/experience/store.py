@@ -1,5 +1,7 @@
 """A ring of the latest steps of every copy. Replay and rollouts are two ways to read it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from deeprl.interfaces import Array, Arrays, State, Step
@@ -29,6 +31,7 @@ class Store:
         self.terminated, self.ended = np.zeros(rows, bool), np.zeros(rows, bool)
         self.finals: dict[int, Arrays] = {}
         self.oldest = self.time = self.revised = 0  # the steps held are those of oldest <= t < time
+        self.writes = 0  # of frames, in this process
         self._ago = np.arange(spaces.stack)[::-1]
 
     @staticmethod
@@ -38,7 +41,7 @@ class Store:
 
     def begin(self, observations: Arrays, starting: Array) -> None:
         """Set the observations to act on next. The `starting` copies are at an episode's first."""
-        row = self.time % self.size
+        row, self.writes = self.time % self.size, self.writes + 1
         for name, frames in self.frames.items():
             frames[row] = observations[name][:, -1] if name in self.stacked else observations[name]
         if self.stacked:
@@ -78,25 +81,31 @@ class Store:
         """One of this store's arrays, at these steps."""
         return _by_step(column).take(steps % (self.size * self.copies), axis=0)
 
-    def observations(self, steps: Array) -> Arrays:
+    def slots(self, steps: Array) -> Arrays:
+        """Where each part of their observations lies, among its frames of all rows and copies."""
         slots = stack = steps % (self.size * self.copies)
         if self.stacked:
             history = _by_step(self.history)[slots, None]
             stack = (slots[:, None] - np.minimum(self._ago, history) * self.copies) % (self.size * self.copies)
             if self.zero_padded:
                 stack[self._ago > history] = self.size * self.copies
-        return {
-            name: _by_step(frames).take(stack if name in self.stacked else slots, axis=0)
-            for name, frames in self.frames.items()
-        }
+        return {name: stack if name in self.stacked else slots for name in self.frames}
+
+    def observations(self, steps: Array) -> Arrays:
+        return {name: _by_step(self.frames[name]).take(slots, axis=0) for name, slots in self.slots(steps).items()}
 
     def next_observations(self, steps: Array) -> Arrays:
         """After a termination these belong to the next episode, and count for nothing."""
         observations = self.observations(steps + self.copies)
+        for row, name, final in self.finals_of(steps):
+            observations[name][row] = final
+        return observations
+
+    def finals_of(self, steps: Array) -> Iterator[tuple[int, str, Array]]:
+        """For each of these steps that was cut off: its place among them, and its next observation's parts."""
         for row in np.flatnonzero(self.cut_off(steps)).tolist():
             for name, final in self.finals[int(steps[row])].items():
-                observations[name][row] = final
-        return observations
+                yield row, name, final
 
     def cut_off(self, steps: Array) -> Array:
         cut: Array = self.read(self.ended, steps) & ~self.read(self.terminated, steps)
@@ -119,11 +128,15 @@ class Store:
     def span(self) -> range:
         return range(max(0, self.oldest - self.stack + 1), self.time)
 
-    def blocks(self, rows: range) -> list[Array]:
+    def pieces(self, rows: range) -> list[slice]:
+        """Where these times lie in the ring."""
         start = rows.start % self.size
         before_wrap = min(len(rows), self.size - start)
         pieces = (slice(start, start + before_wrap), slice(0, len(rows) - before_wrap))
-        return [column[piece] for column in self._columns() for piece in pieces if piece.stop > piece.start]
+        return [piece for piece in pieces if piece.stop > piece.start]
+
+    def blocks(self, rows: range) -> list[Array]:
+        return [column[piece] for column in self._columns() for piece in self.pieces(rows)]
 
     def state_dict(self) -> State:
         return {

@@ -75,7 +75,7 @@ class GlimpsePlan:
         count = sum(one.numel() for one in parameters.values())
         asked = {name: getattr(settings, name) for name in HARDWARE}
         chosen = hardware.choose(asked, before, heavy=count > hardware.SMALL_NETWORK, convolutional=False)
-        torch.set_num_threads(chosen.threads)
+        chosen.use(settings.seed, stack)
         model.to(chosen.device)
         capture, lines = guard.decide(settings.capture, chosen, model)
         descent = Descent(model.loss, dict(model.named_parameters()), model, self.descent, settings.steps, capture)

@@ -49,7 +49,7 @@ def lambda_returns(rewards: Tensor, next_values: Tensor, ends: Ends, gamma: floa
     check_same_shape(rewards, next_values, *ends)
     discounts, goes_on = _continuation(ends, gamma)
     carried = lam * goes_on
-    carried[-1] = 0
+    carried[-1].zero_()
     return backward_sum(rewards + discounts * (1 - carried) * next_values, discounts * carried)
 
 

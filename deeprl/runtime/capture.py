@@ -2,7 +2,7 @@
 
 On a small network that overhead is half of the time. The kernels are the same, and so are the results, bit for bit.
 TorchScript's interpreter plays the recording: it is ready in milliseconds, where `torch.compile` takes half a minute
-and needs a C++ compiler.
+and needs a C++ compiler. On a GPU the recording is a CUDA graph: see `graphs.py`.
 """
 
 import itertools
@@ -16,11 +16,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from deeprl.interfaces import Tensors
+from deeprl.runtime.graphs import READS_VALUES, Graph
 from deeprl.runtime.guard import Guard
 
 MOST_SHAPES = 16  # recordings of one function; further shapes of input run as written
 UNTRACED = torch._C.DispatchKeySet(torch._C._dispatch_key_parse("Tracer"))
-READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
 class Captured:
@@ -32,32 +32,31 @@ class Captured:
 
     def __init__(self, function: Callable[[Tensors], Tensors], model: nn.Module, enabled: bool) -> None:
         self.function, self.enabled, self.guard = function, enabled, Guard(model)
-        self.recordings: dict[tuple[torch.Size, ...], _Recording] = {}
+        self.recordings: dict[tuple[torch.Size, ...], _Script | Graph] = {}
 
     def __call__(self, inputs: Tensors) -> Tensors:
         self.enabled = self.enabled and self.guard.holds()
         if not self.enabled:
             return self.function(inputs)
         shapes = tuple([tensor.shape for tensor in inputs.values()])
-        if (recording := self.recordings.get(shapes)) is not None:
-            return recording.play(inputs)
-        if len(self.recordings) >= MOST_SHAPES:
-            return self.function(inputs)
-        inputs = {name: tensor.detach() for name, tensor in inputs.items()}  # each its own object
-        with _Recording(inputs) as recording:
-            outputs = self.function(inputs)
-        recording.outputs = dict(outputs)
-        self.recordings[shapes] = recording
-        self.enabled = not any(READS_VALUES.intersection(operation.tags) for operation, *_ in recording.calls)
+        if (recording := self.recordings.get(shapes)) is None:
+            if len(self.recordings) >= MOST_SHAPES:
+                return self.function(inputs)
+            device = next(iter(inputs.values())).device
+            recording = _Script(self.function) if device.type == "cpu" else Graph(self.function, device)
+            self.recordings[shapes] = recording
+        outputs = recording(inputs)
+        self.enabled = recording.repeatable
         return outputs
 
 
-class _Recording(TorchDispatchMode):
+class _Script(TorchDispatchMode):
     """Sees each kernel call below autograd, those of the backward pass too. Tensors are known by their identity."""
 
-    def __init__(self, inputs: Tensors) -> None:
+    def __init__(self, function: Callable[[Tensors], Tensors]) -> None:
         super().__init__()
-        self.inputs, self.outputs = inputs, inputs
+        self.function, self.repeatable = function, True
+        self.inputs: Tensors = {}
         self.calls: list[tuple[Any, Any, Any, Any]] = []
         self.program: Any = None
 
@@ -72,9 +71,9 @@ class _Recording(TorchDispatchMode):
         self.calls.append((operation, args, kwargs or {}, result))
         return result
 
-    def play(self, inputs: Tensors) -> Tensors:
+    def __call__(self, inputs: Tensors) -> Tensors:
         if self.program is None:
-            return self._assemble(inputs)
+            return self._assemble(inputs) if self.inputs else self._record(inputs)
         # Left on, TorchScript would fuse kernels after a few calls, and round otherwise than the function.
         optimizing = torch._C._get_graph_executor_optimize(False)
         try:
@@ -82,6 +81,15 @@ class _Recording(TorchDispatchMode):
                 return dict(zip(self.names, self.program(*inputs.values(), *self.kept), strict=True))
         finally:
             torch._C._set_graph_executor_optimize(optimizing)
+
+    def _record(self, inputs: Tensors) -> Tensors:
+        inputs = {name: tensor.detach() for name, tensor in inputs.items()}  # each its own object
+        self.calls = []
+        with self:
+            outputs = self.function(inputs)
+        self.inputs, self.outputs = inputs, dict(outputs)
+        self.repeatable = not any(READS_VALUES.intersection(operation.tags) for operation, *_ in self.calls)
+        return outputs
 
     def _assemble(self, inputs: Tensors) -> Tensors:
         """Plays it once from Python, for TorchScript to follow."""

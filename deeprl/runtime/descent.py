@@ -12,7 +12,8 @@ from deeprl.interfaces import Batch, State, Tensors
 from deeprl.ops.schedules import halving, linear
 from deeprl.ranges import Count, NonNegative, Positive
 from deeprl.runtime import optimizers
-from deeprl.runtime.gradient import Gradient, Objective
+from deeprl.runtime.capture import Captured
+from deeprl.runtime.gradient import Gradient, Objective, as_tensors
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class Descent:
         means, squares = ([torch.zeros_like(block) for block in blocks] for _ in range(2))
         self.memory = optimizers.Memory(means, squares, blocks[0].new_zeros(()))
         self.updates = 0
+        # A GPU's graph holds the optimiser's kernels too. It would freeze a number, so there the rate is a tensor.
+        self.rate = None if blocks[0].is_cpu else blocks[0].new_zeros(())
+        self.rate_holds, self.whole = 0.0, Captured(self._whole, model, capture)
         self.recent: deque[Tensors] = deque(maxlen=16)  # metrics wait on the device until they are logged
 
     def schedule(self, step: int) -> None:
@@ -56,19 +60,32 @@ class Descent:
 
     def step(self, batches: Iterable[Batch]) -> Tensor | None:
         """One update, on the summed gradients of the batches. Returns the last one's `Loss.errors`."""
-        gradients, metrics = self.accumulate(batches)
+        if self.rate is not None and self.rate_holds != self.lr:
+            self.rate.fill_(self.lr)
+            self.rate_holds = self.lr
+        if self.rate is not None and isinstance(batches, list) and len(batches) == 1:
+            metrics = self.whole(as_tensors(batches[0]))
+        else:
+            metrics = self._apply(*self.accumulate(batches))
+        self.updates += 1
+        if self.updates % optimizers.FLUSH_PERIOD == 0:
+            self.memory.flush()
+        self.recent.append(metrics)
+        return metrics.pop("errors", None)
+
+    def _whole(self, batch: Tensors) -> Tensors:
+        return self._apply(*self.gradient.split(self.gradient.of_tensors(batch)))
+
+    def _apply(self, gradients: list[Tensor], metrics: Tensors) -> Tensors:
         if (limit := self.settings.max_grad_norm) is not None:
             metrics["optimizer/gradient_norm"] = norm = _norm(gradients)
             if not norm.is_cpu:
                 torch._foreach_mul_(gradients, (limit / norm).clamp_(max=1))
             elif (length := norm.item()) > limit:  # only a CPU tells a value for free
                 torch._foreach_mul_(gradients, limit / length)
-        self.rule(self.gradient.blocks, gradients, self.memory, self.lr, self.settings.optimizer_epsilon)
-        self.updates += 1
-        if self.updates % optimizers.FLUSH_PERIOD == 0:
-            self.memory.flush()
-        self.recent.append(metrics)
-        return metrics.pop("errors", None)
+        lr = self.lr if self.rate is None else self.rate
+        self.rule(self.gradient.blocks, gradients, self.memory, lr, self.settings.optimizer_epsilon)
+        return metrics
 
     def accumulate(self, batches: Iterable[Batch]) -> tuple[list[Tensor], Tensors]:
         """The summed gradients, and the first batch's metrics."""

@@ -25,12 +25,13 @@ class Gradient:
         for name, view in self.by_name(self.blocks).items():
             parameters[name].data = view
         self.modules = [vars(module) for module in model.modules()]
-        self.compute = Captured(self._compute, model, capture)
+        self.compute = Captured(self.of_tensors, model, capture)
 
     def __call__(self, batch: Batch) -> tuple[list[Tensor], Tensors]:
         """A gradient for each of `blocks`, and the loss's metrics, with its "errors" if it gave them."""
-        fields = {name: getattr(batch, name) for name in Batch.__slots__[1:]}
-        outputs = self.compute(batch.observations | {name: one for name, one in fields.items() if one is not None})
+        return self.split(self.compute(as_tensors(batch)))
+
+    def split(self, outputs: Tensors) -> tuple[list[Tensor], Tensors]:
         return [outputs.pop(str(index)) for index in range(len(self.blocks))], outputs
 
     def by_name(self, blocks: list[Tensor]) -> Tensors:
@@ -39,7 +40,7 @@ class Gradient:
         piece_of = dict(zip(self.small + self.large, pieces, strict=True))
         return {name: piece_of[one].as_strided(one.shape, one.stride()) for name, one in self.parameters.items()}
 
-    def _compute(self, inputs: Tensors) -> Tensors:
+    def of_tensors(self, inputs: Tensors) -> Tensors:
         observations = dict(inputs)
         fields = {name: observations.pop(name) for name in Batch.__slots__[1:] if name in inputs}
         batch = Batch(observations, **fields)
@@ -63,6 +64,11 @@ class Gradient:
         """Dropout and batch normalisation train inside a loss, and nowhere else. `Module.train` is far slower."""
         for module in self.modules:
             module["training"] = training
+
+
+def as_tensors(batch: Batch) -> Tensors:
+    fields = {name: getattr(batch, name) for name in Batch.__slots__[1:]}
+    return batch.observations | {name: one for name, one in fields.items() if one is not None}
 
 
 def _in_memory_order(tensor: Tensor, like: Tensor) -> Tensor:

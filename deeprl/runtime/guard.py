@@ -40,6 +40,8 @@ def attributes(module: nn.Module) -> dict[str, Any]:
 
 def decide(setting: bool | str, hardware: Hardware, model: nn.Module) -> tuple[bool, dict[str, str]]:
     """Whether to capture, and a start-up line if the user's code is why not."""
+    if hardware.is_cuda:  # graphs have not been run on a GPU yet, so auto leaves them off
+        return setting is True, {}
     if not setting or (hardware.device, hardware.precision) != ("cpu", "fp32"):
         return False, {}
     if setting == "auto" and (cause := obstacle(model)):

@@ -11,7 +11,7 @@ import torch
 
 from deeprl.errors import UserError
 from deeprl.runtime import limits
-from deeprl.runtime.streams import own_globals
+from deeprl.runtime.streams import Stream, derive, own_globals
 
 SMALL_NETWORK = 200_000  # parameters: below this, a second thread or a GPU costs more than it saves
 
@@ -22,9 +22,23 @@ class Hardware:
     precision: str
     threads: int
 
+    @property
+    def is_cuda(self) -> bool:
+        return _is_cuda(self.device)
+
     def describe(self) -> str:
-        name = torch.cuda.get_device_name(self.device) if self.device.startswith("cuda") else self.device
+        name = torch.cuda.get_device_name(self.device) if self.is_cuda else self.device
         return f"{name}, {self.precision}, {self.threads} thread{'s' * (self.threads > 1)}"
+
+    def use(self, seed: int, stack: contextlib.ExitStack) -> None:
+        """Sets torch up. What `borrowed_torch` does not give back, the stack does."""
+        torch.set_num_threads(self.threads)
+        if self.is_cuda:
+            stack.enter_context(_cuda(self.device, self.precision != "fp32", derive(seed, Stream.NETWORK)))
+
+    def room(self) -> int:
+        """The bytes of a GPU's memory that experience may take: half of this run's share of what is free."""
+        return limits.share(torch.cuda.mem_get_info(self.device)[0]) // 2 if self.is_cuda else 0
 
     def facts(self) -> dict[str, Any]:
         return {
@@ -44,20 +58,46 @@ def choose(asked: Mapping[str, Any], before: Mapping[str, Any], heavy: bool, con
         device = next(candidate for candidate in candidates if candidate and _available(candidate))
     elif not _available(device):
         raise UserError(f"device={device} is not available to torch {torch.__version__} here. Use device=auto.")
+    before = before if before.get("device", device) == device else {}
+    # Without the CPU's own bf16 instructions it is emulated, and many times slower than fp32.
+    fast = ["bf16"] if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else []
+    fast += ["tf32", "bf16"] if _is_cuda(device) and torch.cuda.get_device_capability(device)[0] >= 8 else []
     if precision == "auto":
-        # Without the CPU's own bf16 instructions it is emulated, and many times slower than fp32.
-        pays = convolutional and device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-        kept = before.get("precision") if device != "cpu" or torch.cpu._is_avx512_bf16_supported() else None
-        precision = kept or ("bf16" if pays else "fp32")
-    if threads == "auto":
-        threads = min(before.get("threads") or (limits.physical_cores() if heavy else 1), limits.cores())
+        candidates = [before.get("precision"), *(fast if convolutional else []), "fp32"]
+        precision = next(candidate for candidate in candidates if candidate in (*fast, "fp32"))
+    elif precision == "tf32" and precision not in fast:
+        raise UserError(f"precision=tf32 needs an NVIDIA GPU from Ampere on, and device={device} is none.")
+    if threads == "auto":  # beside a GPU, torch's idle threads would only take cores from the emulator
+        best = limits.physical_cores() if heavy and device == "cpu" else 1
+        threads = min(before.get("threads") or best, limits.cores())
     return Hardware(device, precision, threads)
 
 
+def _is_cuda(device: str) -> bool:
+    return device.startswith("cuda")
+
+
 def _available(device: str) -> bool:
-    if device.startswith("cuda"):
+    if _is_cuda(device):
         return (torch.device(device).index or 0) < torch.cuda.device_count() and torch.cuda.is_available()
     return device == "cpu" or torch.backends.mps.is_available()
+
+
+@contextlib.contextmanager
+def _cuda(device: str, tf32: bool, seed: int) -> Iterator[None]:
+    """With kernels that repeat exactly, so that a seed decides a run here too."""
+    cudnn: Any = torch.backends.cudnn
+    flags: list[tuple[Any, str, Any]] = [(cudnn, "deterministic", True), (cudnn, "benchmark", False)]
+    flags += [
+        (owner, "fp32_precision", "tf32" if tf32 else "ieee") for owner in (torch.backends.cuda.matmul, cudnn.conv)
+    ]
+    with torch.cuda.device(device), contextlib.ExitStack() as undo:
+        for owner, name, value in flags:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        undo.callback(torch.cuda.set_rng_state, torch.cuda.get_rng_state())
+        torch.cuda.manual_seed(seed)
+        yield
 
 
 @contextlib.contextmanager

@@ -20,6 +20,10 @@ def share_with(runs: int) -> None:
     _runs = runs
 
 
+def share(total: int) -> int:
+    return total // _runs
+
+
 def _cgroup_values(controller: str, *files: str) -> Iterator[list[int]]:
     """The numbers in these files, for this process's control group and each above it that sets a limit.
 
@@ -55,8 +59,8 @@ def memory() -> int:
 
 def check_fits(setting: str, count: int, bytes_each: float) -> None:
     """Refuse now what would exhaust the memory hours into a run."""
-    share = memory() / _runs
-    room = max(0.9 * share - WORKING_BYTES, share / 8)
+    ours = share(memory())
+    room = max(0.9 * ours - WORKING_BYTES, ours / 8)
     if count * bytes_each > room:
         fits = max(1, int(room / bytes_each))
         fits -= fits % 10 ** max(0, int(math.log10(fits)) - 1)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 FLUSH_PERIOD = 128
+Rate = float | Tensor
 
 
 class Memory(NamedTuple):
@@ -27,7 +28,7 @@ class Memory(NamedTuple):
             average.masked_fill_(average.abs() < 1e-30, 0)
 
 
-def adam(parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: float, epsilon: float) -> None:
+def adam(parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: Rate, epsilon: float) -> None:
     """Kingma and Ba 2015, by the kernel of `torch.optim.Adam(fused=True)`. It reads each tensor as flat memory."""
     counts = [memory.steps.add_(1)] * len(parameters)
     torch._fused_adam_(
@@ -37,7 +38,7 @@ def adam(parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: 
 
 
 def rmsprop(
-    parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: float, epsilon: float, centred: bool = False
+    parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: Rate, epsilon: float, centred: bool = False
 ) -> None:
     """As in DeepMind's papers, with epsilon under the root: A3C's, or centred as DQN's."""
     decay = 0.95 if centred else 0.99
@@ -48,10 +49,12 @@ def rmsprop(
         torch._foreach_lerp_(memory.means, gradients, 1 - decay)
         torch._foreach_addcmul_(variances, memory.means, memory.means, -1)
     torch._foreach_rsqrt_(variances)
-    torch._foreach_addcmul_(parameters, gradients, variances, -lr)
+    if isinstance(lr, Tensor):
+        torch._foreach_mul_(variances, lr)
+    torch._foreach_addcmul_(parameters, gradients, variances, -1 if isinstance(lr, Tensor) else -lr)
 
 
 def centred_rmsprop(
-    parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: float, epsilon: float
+    parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: Rate, epsilon: float
 ) -> None:
     rmsprop(parameters, gradients, memory, lr, epsilon, centred=True)

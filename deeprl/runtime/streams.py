@@ -8,6 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from deeprl.interfaces import Tensors
+
 
 class Stream(enum.IntEnum):
     """The numbers decide every run: add to them, and change none."""
@@ -26,6 +28,17 @@ def derive(seed: int, stream: Stream, *keys: int) -> int:
 
 def generator(seed: int, stream: Stream, *keys: int) -> torch.Generator:
     return torch.Generator().manual_seed(derive(seed, stream, *keys))
+
+
+def global_states(device: torch.device) -> Tensors:
+    """Of torch's own generators. A GPU's is kept apart, as neither kind of state fits the other generator."""
+    return {"global": torch.get_rng_state()} | ({"cuda": torch.cuda.get_rng_state()} if device.type == "cuda" else {})
+
+
+def restore_globals(states: Tensors, device: torch.device) -> None:
+    torch.set_rng_state(states["global"])
+    if device.type == "cuda" and "cuda" in states:
+        torch.cuda.set_rng_state(states["cuda"])
 
 
 @contextlib.contextmanager

@@ -4,8 +4,11 @@ from collections.abc import Mapping
 
 from deeprl.envs.names import Game
 from deeprl.envs.source import Source
+from deeprl.runtime import limits
 
 SLOW_STEP = 0.0005  # seconds: about three times what it costs to ask a worker for one
+STARVED = 1 / 3  # of the time
+COPIES_PER_CORE = 4  # with fewer, a step is mostly the wait for its slowest copy
 
 
 def on_speed(seconds: Mapping[str, float], calls: int, source: Source) -> str | None:
@@ -20,3 +23,21 @@ def on_speed(seconds: Mapping[str, float], calls: int, source: Source) -> str | 
         f"The environment took {share:.0%} of the time, at {1000 * each:.2g} ms a step. "
         f"env.workers={settings.num_envs} steps its copies side by side, as far as they have cores or only wait."
     )
+
+
+def on_starving(seconds: Mapping[str, float], source: Source, threads: int, could_overlap: bool) -> str | None:
+    """For a run on a GPU, whose emulator has this many `threads`."""
+    emulating, settings, cores = seconds.get("emulating", 0.0), source.settings, limits.cores()
+    if emulating < 1 or (share := emulating / sum(seconds.values())) < STARVED:
+        return None
+    is_game = isinstance(source.origin, Game)
+    if is_game and threads < cores:
+        cure = f"threads={threads} leaves some of the {cores} cores idle: try threads=auto."
+    elif not is_game and settings.workers < min(cores, settings.num_envs):
+        cure = f"env.workers={min(cores, settings.num_envs)} steps its copies side by side."
+    elif settings.num_envs < COPIES_PER_CORE * cores:
+        cure = f"env.num_envs={settings.num_envs} is few for {cores} cores: try env.num_envs={COPIES_PER_CORE * cores}."
+    else:
+        cure = f"It already uses all {cores} cores, so give it more, with Docker's --cpus or Slurm's cpus_per_task."
+    overlap = " algo.overlap=true learns during that wait." * could_overlap
+    return f"The GPU is starved: the run waited for the environment {share:.0%} of the time. {cure}{overlap}"

@@ -9,8 +9,9 @@ import torch
 from deeprl.experience.collector import Collector
 from deeprl.experience.normalizer import Normalizer
 from deeprl.experience.rollout import StoredRollout
+from deeprl.experience.states import States
 from deeprl.experience.store import Store
-from deeprl.interfaces import Array, Learner, Stateful, Step, Tensors
+from deeprl.interfaces import Array, Learner, Meanwhile, Stateful, Step, Tensors
 from deeprl.runtime.descent import Descent, DescentSettings
 from deeprl.runtime.gradient import Objective
 
@@ -19,6 +20,7 @@ from deeprl.runtime.gradient import Objective
 class Core:
     collector: Collector
     store: Store
+    states: States
     normalizer: Normalizer
     learner: Learner
     descent_settings: DescentSettings
@@ -59,16 +61,19 @@ class Core:
 
     def rollout(self, once: bool = False) -> StoredRollout:
         """All that the store holds. Its rewards count towards their scale first."""
-        rollout = StoredRollout(self.store, self.device, self.chunk, self.collector.has_values, once)
+        rollout = self.oldest(self.store.time - self.store.oldest, once)
         self.normalizer.observe_rewards(self.store.oldest, rollout.rows)
         rollout.rewards /= self.reward_scale
         self._anneal(self.collector.steps - len(rollout.rows))  # its first step, so the last update's rate is not 0
         return rollout
 
+    def oldest(self, length: int, once: bool = False) -> StoredRollout:
+        return StoredRollout(self.store, self.states, length, self.chunk, self.collector.has_values, once)
+
     def finish(self, rollout: StoredRollout) -> None:
         """Only now do its states move the normalisation: the policy that learned was the one that acted."""
         self.normalizer.observe_states(self.store.oldest, rollout.rows)
-        self.store.forget(before=self.store.time)
+        self.store.forget(before=self.store.oldest + rollout.shape[0])
         self.gauges.update(self.learner.schedule(self.collector.steps))
 
 
@@ -76,6 +81,8 @@ class Method(Stateful, Protocol):
     """When to learn, and from which rows."""
 
     active: Array | None  # the copies to step next; None for all
+    can_overlap: bool
+    meanwhile: Meanwhile  # the learning that overlaps with their step
 
     def learn(self, step: Step) -> None:
         """Called after each step of the environments."""

@@ -12,7 +12,7 @@ import torch
 
 from deeprl.errors import DivergedError, UserError
 from deeprl.interfaces import Episodes, Evaluation, State, Stateful
-from deeprl.runtime import guard
+from deeprl.runtime import guard, streams
 from deeprl.runtime.weights import check_finite
 from deeprl.training import advice
 from deeprl.training.clips import clip
@@ -72,7 +72,7 @@ class DeepJob:
             if self.paused:
                 self.paused = False
                 self._note(self.collector.restore_envs())
-            step, episodes = self.collector.step(self.method.active)
+            step, episodes = self.collector.step(self.method.active, self.method.meanwhile and self._meanwhile)
         except DivergedError:
             self.intact = False
             raise
@@ -81,11 +81,20 @@ class DeepJob:
         except Exception as error:
             error.add_note(f"This was at step {self.steps:,}.")
             raise
-        self.intact, started = False, perf_counter()
-        self.method.learn(step)
-        self.learning_seconds += perf_counter() - started
-        self.intact = True
+        self._learning(self.method.learn, step)
         return episodes
+
+    def _meanwhile(self) -> None:
+        assert self.method.meanwhile is not None
+        seconds = self._learning(self.method.meanwhile)
+        self.collector.env_seconds -= seconds  # what is left is the wait for the environment
+
+    def _learning(self, learn: Callable[..., None], *arguments: object) -> float:
+        self.intact, started = False, perf_counter()
+        learn(*arguments)
+        self.intact, seconds = True, perf_counter() - started
+        self.learning_seconds += seconds
+        return seconds
 
     def metrics(self) -> dict[str, float]:
         collector, now = self.collector, perf_counter()
@@ -150,7 +159,7 @@ class DeepJob:
     def state_dict(self) -> State:
         check_finite(self.model, self.steps)
         state = {name: part.state_dict() for name, part in self.parts.items()}
-        generators = {"minibatches": self.core.generator.get_state(), "global": torch.get_rng_state()}
+        generators = {"minibatches": self.core.generator.get_state()} | streams.global_states(self.core.device)
         numbers = {
             name: value
             for name, value in self._numbers().items()
@@ -166,13 +175,17 @@ class DeepJob:
             moved = value.to(self.core.device) if isinstance(value, torch.Tensor) else value
             setattr(self.model.get_submodule(path), attribute, moved)
         self.core.generator.set_state(state["generators"]["minibatches"])
-        torch.set_rng_state(state["generators"]["global"])
+        streams.restore_globals(state["generators"], self.core.device)
         self.core.samples, self.restored = state["samples"], True
 
     def finish(self, folder: Path) -> list[str]:
         if not self.updates:
             self._note("No update was made, so the agent is untrained: the run ended before learning starts.")
-        self._note(advice.on_speed(self.spent, self.collector.calls, self.evaluator.source))
+        source, could_overlap = self.evaluator.source, self.method.can_overlap and not self.method.meanwhile
+        if self.core.device.type == "cpu":
+            self._note(advice.on_speed(self.spent, self.collector.calls, source))
+        else:
+            self._note(advice.on_starving(self.spent, source, self.evaluator.threads, could_overlap))
         return list(self.notes)
 
     def close(self) -> None:

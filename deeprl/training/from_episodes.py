@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from deeprl.experience.rollout import StoredRollout
-from deeprl.interfaces import Array, Batch, EpisodeLearner, State, Step, Targets
+from deeprl.interfaces import Array, Batch, EpisodeLearner, Meanwhile, State, Step, Targets
 from deeprl.ranges import Count, Natural, Positive
 from deeprl.runtime import limits
 from deeprl.training.core import Core
@@ -34,6 +34,9 @@ class EpisodeSettings:
 
 
 class FromEpisodes:
+    can_overlap = False  # its gradient is unbiased only for episodes of the very latest policy
+    meanwhile: Meanwhile = None
+
     def __init__(self, core: Core, settings: EpisodeSettings) -> None:
         self.core, self.settings, self.learner = core, settings, cast(EpisodeLearner, core.learner)
         critic = self.learner.baseline_parameters()

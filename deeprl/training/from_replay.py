@@ -9,7 +9,7 @@ import torch
 
 from deeprl.experience.priorities import Priorities
 from deeprl.experience.replay import Replay
-from deeprl.interfaces import Array, Batch, ReplayLearner, State, Step, Tensors, Transitions
+from deeprl.interfaces import Array, Batch, Meanwhile, ReplayLearner, State, Step, Tensors, Transitions
 from deeprl.ops.schedules import halving
 from deeprl.ranges import Count, Fraction, Natural
 from deeprl.runtime import limits
@@ -37,6 +37,7 @@ class ReplaySettings:
     prioritized: bool
     priority_exponent: Fraction
     priority_correction: Fraction
+    overlap: bool
 
     def length(self, copies: int, bytes_per_step: int) -> int:
         limits.check_fits("algo.replay_capacity", self.replay_capacity, bytes_per_step)
@@ -49,6 +50,7 @@ class ReplaySettings:
             f"{self.gradient_steps} x batch {self.batch_size} every {self.train_every} steps, "
             f"from step {self.learning_starts:,}"
             + "".join(f", every {period} from {start:,}" for start, _, period in self.phases[1:])
+            + "; overlapped" * self.overlap
         )
 
     def method(self, core: Core) -> "FromReplay":
@@ -79,10 +81,11 @@ class ReplaySettings:
 
 class FromReplay:
     active: Array | None = None
+    can_overlap = True
 
     def __init__(self, core: Core, settings: ReplaySettings) -> None:
         self.core, self.settings, self.learner = core, settings, cast(ReplayLearner, core.learner)
-        self.replay = Replay(core.store, settings.n_step, settings.gamma, core.device)
+        self.replay = Replay(core.store, core.states, settings.n_step, settings.gamma)
         self.descent = core.descent(self.learner.loss)
         self.targets = Captured(self._targets, core.model, core.capture)
         slots = core.store.length * core.store.copies
@@ -90,13 +93,19 @@ class FromReplay:
         self.priorities = Priorities(slots, settings.priority_exponent) if prioritized else None
         # Priorities change with each update, and without replay there is only the one newest batch.
         self.most_at_once = core.chunk // settings.batch_size if settings.replay and not settings.prioritized else 1
+        self.meanwhile: Meanwhile = self._catch_up if settings.overlap else None
 
     def learn(self, step: Step) -> None:
-        core, settings = self.core, self.settings
+        core = self.core
         period = min(NORMALIZER_PERIOD, core.store.length)
         if core.store.time % period == 0:
             core.normalizer.observe_rewards(core.store.time - period)
             core.normalizer.observe_states(core.store.time - period)
+        if not self.settings.overlap:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        core, settings = self.core, self.settings
         self.replay.n_step = settings.n_step_at(core.collector.steps)
         # Each update happens "at" its own agent step, so schedules fall between the same updates for any copies.
         while (owed := settings.updates_by(core.collector.steps) - self.descent.updates) and self.replay.drawable():

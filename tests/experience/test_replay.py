@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deeprl.experience.replay import Replay
+from deeprl.experience.states import Sent
 from deeprl.experience.store import Store
 from deeprl.interfaces import Step
 from deeprl.spaces import Actions, Part, Spaces
@@ -48,7 +49,7 @@ def test_replay_equals_a_list_of_whole_transitions_through_wrap_arounds(data, co
     store, plain = play(
         copies, stack, data.draw(st.booleans()), length, data.draw(st.lists(row, min_size=n_step, max_size=45))
     )
-    replay = Replay(store, n_step, GAMMA, torch.device("cpu"))
+    replay = Replay(store, Sent(store, torch.device("cpu")), n_step, GAMMA)
     steps = np.array(replay.drawable())
     assert len(steps) == min(len(plain), length * copies) - (n_step - 1) * copies
     assert set(replay.uniform(2000, torch.Generator().manual_seed(0))) == set(steps)

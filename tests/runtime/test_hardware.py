@@ -64,9 +64,14 @@ def test_bf16_is_chosen_where_it_pays(monkeypatch, instructions, convolutional, 
 
 def test_small_networks_stay_on_one_cpu_thread_and_a_missing_device_is_named(monkeypatch):
     monkeypatch.setattr(hardware, "_available", lambda device: device in ("cuda", "cpu"))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
     asked = AUTO | {"device": "auto"}
     assert hardware.choose(asked, {}, False, False) == hardware.Hardware("cpu", "fp32", 1)
-    assert hardware.choose(asked, {"device": "mps"}, True, True).device == "cuda"
+    assert hardware.choose(asked, {"device": "mps", "threads": 2}, True, True) == hardware.Hardware("cuda", "tf32", 1)
+    on_gpu = {"device": "cuda", "precision": "tf32", "threads": 1}
+    assert hardware.choose(AUTO, on_gpu, True, False) == hardware.Hardware("cpu", "fp32", limits.physical_cores())
+    with pytest.raises(UserError, match="tf32 needs an NVIDIA GPU"):
+        hardware.choose(AUTO | {"precision": "tf32"}, {}, True, True)
     with pytest.raises(UserError, match="device=mps is not available"):
         hardware.choose(AUTO | {"device": "mps"}, {}, True, True)
 

@@ -249,8 +249,15 @@ def test_replay_is_written_once_and_leaves_the_disk_when_it_is_overwritten(train
 def test_settings_of_format_1_gain_what_came_later_and_keep_the_rest():
     run = ROOT / "tests/fixtures/format1/rainbow"
     saved = yaml.safe_load((run / "config.yaml").read_text())
-    expected = saved | {"algo": saved["algo"] | {"train_every_doubles": []}}
+    expected = saved | {"algo": saved["algo"] | {"train_every_doubles": [], "overlap": False}}
     assert RunFolder(run).config() == checkpoints.read(run / "checkpoints/best.pt")["settings"] == expected != saved
+
+
+def test_the_config_file_of_an_older_run_still_repeats_it():
+    folder = ROOT / "tests/fixtures/format1/ppo"
+    code, output = command("--config-dir", folder, "--config-name", "config", "run_dir=again")
+    assert code == 0, output
+    assert episodes("again") == episodes(folder)
 
 
 @pytest.mark.parametrize(

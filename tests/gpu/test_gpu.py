@@ -1,0 +1,168 @@
+"""On CUDA if there is a GPU, and otherwise on a simulated one."""
+
+import pytest
+import torch
+from gpu.simulated import simulated_gpu
+from helpers import DEEP, advance, assert_same_run, episodes, job_of, last_checkpoint, quick
+from torch import nn
+
+import deeprl
+from deeprl.experience.states import Mirrored, Sent
+from deeprl.runtime import graphs, hardware
+from deeprl.runtime.capture import Captured
+
+IS_REAL = torch.cuda.is_available()
+DEVICE = torch.device("cuda" if IS_REAL else "meta")
+BREAKOUT = {"env": "Breakout", "env.kwargs.max_num_frames_per_episode": 130, "network.convolutions": [[2, 4, 4]]}
+BREAKOUT |= {"env.num_envs": 2, "steps": 160}
+
+
+@pytest.fixture(autouse=True)
+def gpu(monkeypatch):
+    if IS_REAL:
+        yield None
+    else:
+        with simulated_gpu(monkeypatch) as simulation:
+            yield simulation
+
+
+@pytest.fixture
+def replays(monkeypatch):
+    """Of each graph, by the name of its function."""
+    counts, call = {}, graphs.Graph.__call__
+
+    def counting(graph, inputs):
+        outputs = call(graph, inputs)
+        counts[graph.function.__name__] = counts.get(graph.function.__name__, 0) + (graph.graph is not None)
+        return outputs
+
+    monkeypatch.setattr(graphs.Graph, "__call__", counting)
+    return counts
+
+
+def small(algo, **more):
+    """With schedules that act all through the run."""
+    settings = {"algo": algo, "env": "toys:Walk-v0", "steps": 200, "device": "cuda", "network.hidden": [8]}
+    settings |= quick(algo) | {"env.num_envs": 8, "algo.lr": 0.01, "algo.lr_schedule": "linear"}
+    settings |= {"algo.rollout_steps": 4} if "algo.rollout_steps" in settings else {}
+    own = {"algo.epsilon_steps": 150, "algo.target_period": 48} if algo in ("dqn", "dqn_classic") else {}
+    return settings | own | more
+
+
+def job(algo, env, **settings):
+    return job_of(f"algo={algo}", f"env={env}", **settings)
+
+
+def assert_alike(first, second):
+    one, other = (last_checkpoint(run.dir)["job"]["learner"] for run in (first, second))
+    torch.testing.assert_close(one, other, rtol=1e-3, atol=1e-4)
+    assert [length for _, _, length in episodes(first.dir)] == [length for _, _, length in episodes(second.dir)]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *(small(algo) for algo in DEEP),
+        small("a2c", **{"algo.optimizer": "rmsprop", "algo.overlap": True}),
+        small("dqn", **BREAKOUT, **{"algo.overlap": True}),
+        small("ppo", **BREAKOUT, precision="bf16") | {"algo.rollout_steps": 16},
+    ],
+    ids=lambda settings: f"{settings['algo']}-{settings['env']}",
+)
+def test_graphed_and_eager_runs_agree_while_schedules_act(train, replays, settings):
+    eager = train(**settings)
+    assert not replays  # graphs are not the default
+    assert_alike(eager, train(**settings, capture=True))
+    assert replays["_decide"] > 15
+    assert replays.get("_whole", 0) + replays.get("of_tensors", 0) >= 2
+
+
+def test_a_rate_of_zero_stops_a_captured_update(replays):
+    with job(**small("a2c"), capture=True) as running:
+        advance(running, 200)
+        descent, before = running.core.descents[0], replays["_whole"]
+        descent.total_steps, weights = 1, descent.gradient.blocks[0].cpu()
+        advance(running, 400)
+        assert replays["_whole"] > before > 0
+        assert torch.equal(descent.gradient.blocks[0].cpu(), weights)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [small("sac"), small("ppo", **{"algo.overlap": True}), small("rainbow", **BREAKOUT)],
+    ids=lambda settings: settings["algo"],
+)
+def test_a_run_resumes_on_the_gpu_and_then_on_a_cpu(train, stop_at, capsys, settings):
+    whole = train(**settings, capture=True)
+    stop_at(0.55 * settings["steps"])
+    pieces = train(**settings, capture=True)
+    assert deeprl.train(resume=pieces.dir).result["updates"] > pieces.result["updates"] > 0
+    assert_alike(whole, pieces)
+    assert "frames on the GPU" in capsys.readouterr().out
+    later = deeprl.train(resume=pieces.dir, device="cpu", steps=settings["steps"] + 130)
+    assert later.result["updates"] > whole.result["updates"]
+    assert later.result["hardware"]["device"].startswith("cpu")
+
+
+def test_frames_that_do_not_fit_are_sent_with_the_same_result(train, monkeypatch, capsys):
+    settings = small("dqn", **{"env.frame_stack": 3, "algo.replay_capacity": 100, "eval.episodes": 2})
+    mirrored = train(**settings)
+    assert "frames on the GPU" in capsys.readouterr().out
+    monkeypatch.setattr(hardware.Hardware, "room", lambda _: 1)
+    assert_same_run(mirrored.dir, train(**settings).dir)
+    assert "frames on the GPU" not in capsys.readouterr().out
+
+
+def test_the_mirror_follows_the_ring_time_limits_and_restarts():
+    settings = small("dqn", **{"algo.replay_capacity": 80, "algo.learning_starts": 999, "env.frame_stack": 3})
+    with job(**settings | {"env.kwargs.max_episode_steps": 3}) as running:
+        store = running.core.store
+        mirrored, sent = Mirrored(store, DEVICE), Sent(store, torch.device("cpu"))
+        for time in 4, 5, 14, 40:
+            advance(running, time * store.copies)
+            for _ in range(2):
+                steps = store.steps(store.oldest, store.time)
+                assert store.cut_off(steps).any()
+                for read in "of", "after":
+                    ours = {name: one.cpu() for name, one in getattr(mirrored, read)(steps).items()}
+                    torch.testing.assert_close(ours, getattr(sent, read)(steps))
+                store.cut(running.collector.journal.restart())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x if x.sum() > 8 else -x,
+        lambda x: x[x > 3].sum(),
+        lambda x: x + x.cpu().sum(),
+        lambda x: x + torch.arange(2.0).to(x.device),
+    ],
+)
+def test_what_a_graph_cannot_hold_runs_as_written(function):
+    captured = Captured(lambda inputs: {"y": function(inputs["x"])}, nn.Identity(), True)
+    for value in range(8):
+        x = torch.full((2,), float(value))
+        assert torch.equal(captured({"x": x.to(DEVICE)})["y"].cpu(), function(x))
+    assert not captured.enabled
+
+
+@pytest.mark.skipif(IS_REAL, reason="the simulation counts them")
+@pytest.mark.parametrize("algo", ["dqn_classic", "ppo"])
+def test_the_host_waits_for_its_actions_and_for_nothing_else(gpu, algo):
+    with job(**small(algo), capture=True) as running:
+        advance(running, 256)
+        waits, updates = gpu.waits, running.updates
+        advance(running, 256 + 32 * running.collector.copies)
+        assert running.updates > updates
+        assert gpu.waits - waits == 32 * 2  # the actions, and their values or log-probabilities
+
+
+def test_the_other_jobs_train_there_too(train, write_idx):
+    write_idx()
+    glimpse = {"algo": "glimpse", "data": "idx", "algo.hidden": 8, "algo.batch_size": 10, "steps": 80, "device": "cuda"}
+    one, other = (
+        last_checkpoint(train(**glimpse, capture=capture).dir)["agent"]["policy"] for capture in (False, True)
+    )
+    torch.testing.assert_close(one, other, rtol=1e-3, atol=1e-4)
+    sizes = {"algo.channels": 2, "algo.blocks": 1, "env.num_envs": 2, "algo.search.simulations": 4}
+    assert train(algo="alphago", env="TicTacToe", steps=100, device="cuda", **sizes).result["updates"] > 2
