@@ -72,10 +72,9 @@ def result(run_dir: Path) -> dict[str, Any]:
     return dict(json.loads((run_dir / "result.json").read_text()))
 
 
-def episodes(run_dir: Path) -> np.ndarray:
-    """The columns step and return."""
+def episodes(run_dir: Path, columns: Sequence[str] = ("step", "return")) -> np.ndarray:
     with (run_dir / "episodes.csv").open() as file:
-        return np.array([(row["step"], row["return"]) for row in csv.DictReader(file)], float).T
+        return np.array([[row[column] for column in columns] for row in csv.DictReader(file)], float).T
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,4 +1,4 @@
-"""What the default settings score: python benchmarks/scores.py [classic] [box2d] [mujoco] [sac] [atari]"""
+"""What the default settings score: python benchmarks/scores.py [classic] [box2d] [mujoco] [sac]"""
 
 import statistics
 import sys
@@ -14,10 +14,6 @@ SUITES = {  # (settings, seeds)
     "box2d": [(f"algo={algo} env=LunarLander", 3) for algo in ("dqn", "ppo")],
     "mujoco": [(f"algo=ppo env={env}", 3) for env in ("HalfCheetah", "Hopper", "Walker2d")],
     "sac": [("algo=sac env=HalfCheetah target_score=5000 eval.every=0", 1)],
-    "atari": [
-        ("algo=dqn env=Pong target_score=18", 1),
-        *((f"algo={algo} env=Breakout steps=1e6", 1) for algo in ("dqn", "a2c", "ppo")),
-    ],
 }
 
 
