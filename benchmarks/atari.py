@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from deeprl.training.scores import WINDOW
 
 RUNS = {  # by the label of its curve
-    "Breakout": {"dqn": "algo=dqn env=Breakout minutes=120"},
+    "Breakout": {"dqn": "algo=dqn env=Breakout target_score=300"},
     "Pong": {
         **{f"dqn, seed {seed}": f"algo=dqn env=Pong target_score=18 seed={seed}" for seed in range(3)},
         "dqn, sticky": "algo=dqn env=Pong env.sticky_actions=0.25 target_score=10",

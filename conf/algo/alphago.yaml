@@ -30,11 +30,11 @@ algo:
   value_reuse: 1.0  # positions that it learns from, for each new one
   search:
     simulations: null  # for each move; by default 400 in Go, and 2,000 in the other games, where they cost less
-    leaves: 16  # of one tree that are evaluated together
+    leaves: 8  # of one tree that are evaluated together
     rollout_weight: 0.5  # the paper's lambda: a leaf's value is this much a rollout's outcome, and the rest the network's
-    exploration: 2.5  # the paper's c_puct
-    prior: self_play  # the policy that guides the search; the paper has imitation
-    temperature: 1.5  # above 1, it flattens that policy
+    exploration: 2.0  # the paper's c_puct
+    prior: both  # the policy that guides the search: imitation, as in the paper, self_play, or the mean of both
+    temperature: 1.2  # above 1, it flattens that policy
     resign_below: 0.03  # in deeprl play and deeprl gtp, the chance of winning at which it gives up a game of Go
   match:
     player: search  # in deeprl eval: search, self_play, imitation, rollouts or random

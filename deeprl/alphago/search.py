@@ -13,7 +13,7 @@ import numpy as np
 from annotated_types import Le
 
 from deeprl.alphago.games import Game, Position, sign
-from deeprl.alphago.learner import AlphaGo
+from deeprl.alphago.learner import NETWORKS, AlphaGo
 from deeprl.alphago.players import Choices, RolloutPlayer, consult
 from deeprl.interfaces import Array
 from deeprl.ops.distributions import ILLEGAL
@@ -31,7 +31,7 @@ class SearchSettings:
     leaves: Count
     rollout_weight: Fraction
     exploration: Positive
-    prior: Literal["imitation", "self_play"]
+    prior: Literal["imitation", "self_play", "both"]
     temperature: Positive
     resign_below: Fraction
 
@@ -86,7 +86,8 @@ class Search:
 
     def __init__(self, game: Game, model: AlphaGo, settings: SearchSettings, generator: np.random.Generator) -> None:
         self.game, self.settings, self.generator = game, settings, generator
-        self.policy, self.judge = model.network(settings.prior), model.network("value")
+        names = NETWORKS[:2] if settings.prior == "both" else (settings.prior,)
+        self.policies, self.judge = [model.network(name) for name in names], model.network("value")
         self.rollouts = RolloutPlayer(game, generator, model.rollouts.factors())
 
     def choose(self, positions: Sequence[Position]) -> Choices:
@@ -132,9 +133,9 @@ class Search:
         points, signs = game.observe(positions)
         turns = self.generator.integers(len(game.symmetries[0]), size=len(leaves))
         seen = game.turned(points, turns), -signs * game.komi
-        log_probs, values = consult(self.policy, *seen)
-        if self.judge is not self.policy and settings.rollout_weight < 1:
-            values = consult(self.judge, *seen)[1]
+        opinions = {network: consult(network, *seen) for network in dict.fromkeys([*self.policies, self.judge])}
+        log_probs = np.logaddexp.reduce([opinions[policy][0] for policy in self.policies])  # a sum of probabilities
+        values = opinions[self.judge][1]
         if settings.rollout_weight:
             values = values + settings.rollout_weight * (self.rollouts.outcomes(positions) - values)
         log_probs = np.take_along_axis(log_probs, game.symmetries[1][turns], 1)
