@@ -15,6 +15,7 @@ LAST, BEFORE_LAST = 1 << 4, 1 << 5
 LIBERTIES = 1 << 6  # three planes: the stone's chain has 1, 2 or 3
 LIBERTIES_AFTER = 1 << 9  # three planes: a stone played here would have 1, 2 or 3
 CAPTURES, JOINS_ATARI, GIVES_ATARI = 1 << 12, 1 << 13, 1 << 14
+OWN_LINE, OTHER_LINE = 1 << 9, 1 << 12  # outside Go, three planes each: a stone here would make a line of 2, 3 or 4
 PASSED = 1 << 15  # on every point, if the last move was a pass
 
 EDGE, MANY = 3, 4  # a colour beside 0, OWN and OTHER; more liberties than are told apart
@@ -47,6 +48,9 @@ def describe(stones: Array, playable: Array, recent: Array, is_go: bool) -> Arra
                     bits += _effects(board, row, place, chains, liberties, found) if is_go else SENSIBLE
                 elif is_go and board[place]:
                     bits += _plane(LIBERTIES, liberties[chains[place], 0])
+                if not is_go and not board[place]:
+                    bits += _plane(OWN_LINE, _in_line(board, row, place, OWN))
+                    bits += _plane(OTHER_LINE, _in_line(board, row, place, OTHER))
                 points[index, y, x] = bits
     return points.view(np.int16)
 
@@ -54,6 +58,20 @@ def describe(stones: Array, playable: Array, recent: Array, is_go: bool) -> Arra
 @_compiled
 def _plane(first: int, liberties: int) -> int:
     return first << (liberties - 1) if 0 < liberties < MANY else 0
+
+
+@_compiled
+def _in_line(board: Array, row: int, place: int, colour: int) -> int:
+    """The most stones of this colour, up to 3, that a stone here would join in one straight line."""
+    most = 0
+    for direction in 1, row - 1, row, row + 1:
+        count = 0
+        for step in direction, -direction:
+            along = place + step
+            while board[along] == colour:
+                count, along = count + 1, along + step
+        most = max(most, count)
+    return min(most, 3)
 
 
 @numba.njit(inline="always")

@@ -129,3 +129,11 @@ def test_names_as_people_type_them(name, kwargs, meant):
 def test_wrong_names_are_refused(name, kwargs, message):
     with pytest.raises(UserError, match=message):
         named(name, kwargs)
+
+
+def test_outside_go_an_empty_point_knows_the_lines_that_it_would_make():
+    game = named("TicTacToe", {})
+    points = game.observe([game.after([0, 3, 1, 4])])[0].ravel().view(np.uint16)
+    own, other = (points // first % 8 for first in (features.OWN_LINE, features.OTHER_LINE))
+    assert own.tolist() == [0, 0, 2, 0, 0, 1, 0, 0, 0]
+    assert other.tolist() == [0, 0, 1, 0, 0, 2, 1, 1, 1]

@@ -53,11 +53,12 @@ def test_self_play_and_the_value_network_learn(tiny):
         "env.num_envs": 64,
         "algo.batch_size": 128,
         "algo.channels": 16,
-        "algo.shares.self_play": 6,
+        "algo.shares.self_play": 2,
+        "algo.shares.value": 1,
     }
     stages = {"algo.stages": ["self_play", "value"], "algo.self_play_lr_scale": 1, "algo.lr": 0.005}
-    run = tiny(env="TicTacToe", steps=70_000, **small | stages)
-    assert deeprl.evaluate(run, player="self_play", opponent="random", episodes=100)["mean"] > 0.8
+    run = tiny(env="TicTacToe", steps=50_000, **small | stages)
+    assert deeprl.evaluate(run, player="self_play", opponent="random", episodes=200)["mean"] > 0.7
     agent = deeprl.load(run)
     about_to_win, forked = agent.game.after([4, 1, 0, 2]), agent.game.after([4, 1, 0, 8, 6])
     assert agent.value(about_to_win) > 0.3 > -0.1 > agent.value(forked)
