@@ -25,7 +25,7 @@ def main(records: list[str]) -> None:
         rows.append([player, opponent, settings, games, *figures])
     print_table(["Player", "Opponent", "Settings", "Games", "Wins", "Distinct games", "Seconds a move"], rows)
     for folder in records:
-        run = train(f"algo=alphago env=Go19 data={folder} algo.stages=[imitation] steps=200000")
+        run = train(f"algo=alphago env=Go19 data={folder} algo.stages=[imitation] steps=100000")
         report = json.loads((run / "imitation.json").read_text())
         print(report | {"skipped": len(report["skipped"])})
 

@@ -2,7 +2,6 @@
 
 import codecs
 import contextlib
-import itertools
 import json
 import math
 import re
@@ -147,8 +146,6 @@ def _moves(nodes: list[dict[str, list[bytes]]], game: Game) -> tuple[list[tuple[
         stones, moves = stones + moves[:handicap], moves[handicap:]
     if not moves:
         raise SkippedError("without moves", "there is no move")
-    if any(one[0] == following[0] for one, following in itertools.pairwise(moves)):
-        raise SkippedError("with an illegal move", "a player moves twice in a row")
     return stones, moves
 
 

@@ -30,6 +30,7 @@ def lessons(record):
         ("AB[aa:ba]AW[ii][hi][gi];B[ee]", "B-E5", 6),
         (";W[ee];B[cc]", "W-E5 B-C7", 2),
         (";B[cc];W[];B[dd];W[tt];B[]", "B-C7 W-pass B-D6 W-pass B-pass", 2),
+        (";B[cc];W[gg];W[dd]", "B-C7 W-G3 W-D6", 3),
         (";B[cc];W[];B[];W[dd]", "B-C7 W-D6", 2),
         (";B[cc](;W[gg]C[a (; b\\]](;B[ee])(;B[aa]))(;W[hh])", "B-C7 W-G3 B-E5", 3),
     ],
@@ -67,7 +68,7 @@ def test_bad_games_are_counted_and_the_others_kept():
         "(;SZ[9];B[cc];W[cc])": "with an illegal move",
         "(;SZ[9];B[ba];W[ii];B[ab];W[aa])": "with an illegal move",
         "(;SZ[9];B[zz])": "with an illegal move",
-        "(;SZ[9];B[aa];W[bb];W[cc])": "with an illegal move",
+        "(;SZ[9];B[aa];W[bb];W[aa])": "with an illegal move",
         "(;SZ[9];B[aa];AW[bb];W[cc])": "edited in mid-game",
         "(;SZ[9]AB[aa])": "without moves",
     }
