@@ -15,9 +15,7 @@ RUNS = {  # by the label of its curve
         "dqn, sticky": "algo=dqn env=Pong env.sticky_actions=0.25 target_score=10",
         **{algo: f"algo={algo} env=Pong target_score=0" for algo in ("ppo", "pqn", "a2c")},
     },
-    **{game: {"dqn": f"algo=dqn env={game} minutes=15"} for game in ("Qbert", "Seaquest", "SpaceInvaders")},
 }
-DRAWN = ("Pong", "Breakout")
 
 
 def curve(run: Path) -> np.ndarray:
@@ -32,10 +30,10 @@ def report(folders: dict[str, Path]) -> None:
     for settings, run in folders.items():
         ended = result(run)
         figures = f"{ended['steps']:,}", f"{ended['seconds'] / 60:.1f}", f"{ended['train_mean']:,.1f}"
-        rows.append([f"`{settings}`", *figures, f"{ended['eval_mean']:,.1f}"])
+        rows.append([f"`{settings}`", *figures, ended["eval_mean"]])
     print_table(["Settings", "Steps", "Minutes", "Training score", "Evaluation"], rows)
     figure = Figure((10, 6.4), layout="constrained")
-    for game, (by_minutes, by_steps) in zip(DRAWN, figure.subplots(2, 2, sharey="row"), strict=True):
+    for game, (by_minutes, by_steps) in zip(RUNS, figure.subplots(len(RUNS), 2, sharey="row"), strict=True):
         for label, settings in RUNS[game].items():
             steps, minutes, scores = curve(folders[settings])
             by_minutes.plot(minutes, scores, label=label, linewidth=1)
