@@ -90,6 +90,7 @@ def logging() -> Rows:
 def full_job(capacity: int, prioritized: bool, stack: contextlib.ExitStack) -> Any:
     """Its replay is filled with one real frame over and over, which costs as much to read as any."""
     values = {"algo.replay_capacity": capacity, "algo.learning_starts": capacity, "algo.prioritized": prioritized}
+    values |= {"algo.train_every_doubles": []}  # the same updates a step, whatever the capacity
     plan = build.DeepPlan(settings.check(settings.Settings, config.compose(["algo=dqn", "env=Breakout"], values)))
     job: Any = plan.job({}, None, stack)[0]
     store = job.core.store
@@ -117,7 +118,12 @@ def replay() -> Rows:
 
 def speed_of(typed: str, seconds: float) -> float:
     return measure(
-        sys.executable, HERE / "speed.py", "--ours", json.dumps([typed.split(), 1024]), "--seconds", seconds
+        sys.executable,
+        HERE / "speed.py",
+        "--ours",
+        json.dumps([[*typed.split(), "device=cpu"], 1024]),
+        "--seconds",
+        seconds,
     )["speed"]
 
 
