@@ -154,9 +154,8 @@ def _chunk_rows(inputs: Inputs, room: int) -> int:
 def _options(algo: Mapping[str, Any]) -> str:
     """The few settings that say most about a learner, and every option that is on."""
     named = [f"{name} {algo[name]}" for name in ("lr", "gamma", "n_step", "returns", "baseline") if name in algo]
-    named += [
-        f"{name} {algo[name]}" for name, off in (("quantiles", 1), ("munchausen", 0)) if algo.get(name, off) != off
-    ]
+    when_off = {"quantiles": 1, "munchausen": 0, "weight_decay": 0}
+    named += [f"{name} {algo[name]}" for name, off in when_off.items() if algo.get(name, off) != off]
     named += [f"no {name}" for name in USUAL if algo.get(name) is False]
     own = [] if algo["_target_"].startswith("deeprl.") else [algo["_target_"]]
     return ", ".join(

@@ -22,9 +22,10 @@ class DescentSettings:
     lr_schedule: Literal["constant", "linear", "halving"]
     lr_end: NonNegative
     lr_half_life: Count
-    optimizer: Literal["adam", "rmsprop", "centred_rmsprop"]
+    optimizer: Literal["adam", "muon", "rmsprop", "centred_rmsprop"]
     optimizer_epsilon: Positive
     max_grad_norm: Positive | None
+    weight_decay: NonNegative
 
 
 class Descent:
@@ -41,7 +42,10 @@ class Descent:
     ) -> None:
         self.settings, self.total_steps, self.lr = settings, total_steps, settings.lr
         self.rule = getattr(optimizers, settings.optimizer)
-        self.gradient = Gradient(objective, parameters, model, capture)
+        kernels = {one for one in parameters.values() if one.dim() > 2}
+        self.gradient = Gradient(
+            objective, parameters, model, capture, kernels if settings.optimizer == "muon" else set()
+        )
         blocks = self.gradient.blocks
         means, squares = ([torch.zeros_like(block) for block in blocks] for _ in range(2))
         self.memory = optimizers.Memory(means, squares, blocks[0].new_zeros(()))
@@ -84,6 +88,8 @@ class Descent:
             elif (length := norm.item()) > limit:  # only a CPU tells a value for free
                 torch._foreach_mul_(gradients, limit / length)
         lr = self.lr if self.rate is None else self.rate
+        if self.settings.weight_decay:  # apart from the gradient, as in AdamW (Loshchilov and Hutter 2019)
+            torch._foreach_mul_(self.gradient.blocks, 1 - lr * self.settings.weight_decay)
         self.rule(self.gradient.blocks, gradients, self.memory, lr, self.settings.optimizer_epsilon)
         return metrics
 
@@ -123,5 +129,5 @@ class Descent:
 def _norm(blocks: list[Tensor]) -> Tensor:
     squared = blocks[0] @ blocks[0]
     for block in blocks[1:]:
-        squared += block @ block
+        squared += block.view(-1) @ block.view(-1)
     return squared.sqrt_()

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 FLUSH_PERIOD = 128
+MUON_MOMENTUM = 0.95
+MUON_STEP = 0.4  # the root mean square of a weight's step, in learning rates
 Rate = float | Tensor
 
 
@@ -35,6 +37,30 @@ def adam(parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: 
         parameters, gradients, memory.means, memory.squares, [], counts,
         lr=lr, beta1=0.9, beta2=0.999, weight_decay=0.0, eps=epsilon, amsgrad=False, maximize=False,
     )  # fmt: skip
+
+
+def muon(parameters: list[Tensor], gradients: list[Tensor], memory: Memory, lr: Rate, epsilon: float) -> None:
+    """Jordan et al. 2024: a matrix steps equally far along each direction of its momentum. Flat blocks take Adam."""
+
+    def flat(blocks: list[Tensor]) -> list[Tensor]:
+        return [block for block in blocks if block.dim() == 1]
+
+    adam(flat(parameters), flat(gradients), Memory(flat(memory.means), flat(memory.squares), memory.steps), lr, epsilon)
+    for matrix, gradient, mean in zip(parameters, gradients, memory.means, strict=True):
+        if matrix.dim() == 2:
+            ahead = gradient.lerp(mean.lerp_(gradient, 1 - MUON_MOMENTUM), MUON_MOMENTUM)  # Nesterov's
+            matrix -= orthogonalized(ahead) * (MUON_STEP * max(matrix.shape) ** 0.5 * lr)
+
+
+def orthogonalized(matrix: Tensor) -> Tensor:
+    """With each singular value moved near 1, by five Newton-Schulz steps with Muon's coefficients."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalized(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = matrix.addmm(gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
+    return matrix
 
 
 def rmsprop(

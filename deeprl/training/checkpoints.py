@@ -17,7 +17,7 @@ from deeprl.interfaces import Archive, State
 from deeprl.migrations import upgraded
 from deeprl.training.files import replacing, writing
 
-FORMAT = 2
+FORMAT = 3
 SEGMENT_BYTES = 2**28  # of experience before compression: the unit in which overwritten replay leaves the disk
 
 Segment = tuple[str, int, int]  # a file, and the rows start <= row < stop that it holds

@@ -65,6 +65,7 @@ def assert_alike(first, second):
         *(small(algo) for algo in DEEP),
         small("a2c", **{"algo.optimizer": "rmsprop", "algo.overlap": True}),
         small("dqn", **BREAKOUT, **{"algo.overlap": True}),
+        small("dqn", **BREAKOUT, **{"algo.optimizer": "muon", "algo.weight_decay": 0.2}),
         small("ppo", **BREAKOUT, precision="bf16") | {"algo.rollout_steps": 16},
     ],
     ids=lambda settings: f"{settings['algo']}-{settings['env']}",

@@ -11,7 +11,7 @@ from deeprl.runtime import gradient, optimizers
 from deeprl.runtime.capture import Captured
 from deeprl.runtime.descent import Descent, DescentSettings
 
-ADAM = DescentSettings(0.01, "constant", 0, 1, "adam", 1e-5, max_grad_norm=0.5)
+ADAM = DescentSettings(0.01, "constant", 0, 1, "adam", 1e-5, max_grad_norm=0.5, weight_decay=0)
 
 
 def descent(model, capture=False, **changes):
@@ -33,11 +33,12 @@ def model():
 
 
 @pytest.mark.parametrize("capture", [False, True])
-@pytest.mark.parametrize("large", [20, 2**18])
-def test_steps_equal_torchs_clipped_adam(model, monkeypatch, large, capture):
+@pytest.mark.parametrize(("large", "decay"), [(20, 0), (2**18, 0), (20, 0.3)])
+def test_steps_equal_torchs_clipped_adamw(model, monkeypatch, large, decay, capture):
     monkeypatch.setattr(gradient, "LARGE", large)
     twin = copy.deepcopy(model)
-    ours, theirs = descent(model, capture), torch.optim.Adam(twin.parameters(), 0.01, eps=1e-5)
+    ours = descent(model, capture, weight_decay=decay)
+    theirs = torch.optim.AdamW(twin.parameters(), 0.01, eps=1e-5, weight_decay=decay)
     for rows in torch.randn(6, 8, 3, 3, 3):
         ours.step([batch(rows)])
         theirs.zero_grad()
@@ -45,6 +46,40 @@ def test_steps_equal_torchs_clipped_adam(model, monkeypatch, large, capture):
         nn.utils.clip_grad_norm_(twin.parameters(), 0.5)
         theirs.step()
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
+
+
+@pytest.mark.parametrize("capture", [False, True])
+def test_muon_steps_as_torchs_on_kernels_and_as_adam_on_the_rest(model, capture):
+    twin, ours = copy.deepcopy(model), descent(model, capture, optimizer="muon")
+    kernel, *rest = twin.parameters()
+    matrix = kernel.detach().flatten(1).clone()  # torch's Muon takes only matrices, and steps half as far
+    theirs = [
+        torch.optim.Muon([matrix], 0.02, weight_decay=0, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam(rest, 0.01, eps=1e-5),
+    ]
+    for rows in torch.randn(6, 8, 3, 3, 3):
+        ours.step([batch(rows)])
+        twin.zero_grad()
+        ((twin(rows)[:, 0] - rows.sum((1, 2, 3))) ** 2).mean().backward()
+        nn.utils.clip_grad_norm_(twin.parameters(), 0.5)
+        matrix.grad = kernel.grad.flatten(1)
+        for optimizer in theirs:
+            optimizer.step()
+        torch.testing.assert_close(model[0].weight.flatten(1), matrix, rtol=0, atol=5e-4)  # theirs computes in bf16
+        kernel.data.copy_(model[0].weight)
+        matrix.copy_(kernel.detach().flatten(1))
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
+
+
+@pytest.mark.parametrize("shape", [(4, 12), (12, 4), (1, 5)])
+@pytest.mark.parametrize("scale", [1e-8, 1e4])
+def test_orthogonalizing_keeps_the_directions_and_evens_their_lengths(shape, scale):
+    left, lengths, right = torch.linalg.svd(torch.randn(shape, generator=torch.manual_seed(0)), full_matrices=False)
+    uneven = left * (scale * torch.logspace(0, -2, len(lengths))) @ right
+    evened = left.T @ optimizers.orthogonalized(uneven) @ right.T
+    torch.testing.assert_close(evened, evened.diag().diag(), rtol=0, atol=1e-3)
+    assert 0.65 < evened.diag().min() <= evened.diag().max() < 1.25
+    assert not optimizers.orthogonalized(torch.zeros(shape)).any()
 
 
 def test_weighted_chunks_add_up_to_the_whole_batch(model):

@@ -249,7 +249,7 @@ def test_replay_is_written_once_and_leaves_the_disk_when_it_is_overwritten(train
 def test_settings_of_format_1_gain_what_came_later_and_keep_the_rest():
     run = ROOT / "tests/fixtures/format1/rainbow"
     saved = yaml.safe_load((run / "config.yaml").read_text())
-    expected = saved | {"algo": saved["algo"] | {"train_every_doubles": [], "overlap": False}}
+    expected = saved | {"algo": saved["algo"] | {"train_every_doubles": [], "overlap": False, "weight_decay": 0.0}}
     assert RunFolder(run).config() == checkpoints.read(run / "checkpoints/best.pt")["settings"] == expected != saved
 
 
