@@ -1,4 +1,4 @@
-"""torch's convolution and dense layer, with the same weights and results, by faster routes on a CPU in fp32.
+"""torch's convolution and dense layer, with the same weights and results, by faster routes on a CPU.
 
 Each route was measured on the default networks (docs/performance.md). Anywhere else these are the plain layers.
 """
@@ -14,8 +14,12 @@ NARROW = 24  # inputs
 _MINUS_ONE = torch.tensor(-1.0)
 
 
+def _on_cpu(inputs: Tensor) -> bool:
+    return inputs.is_cpu and not torch.compiler.is_compiling()
+
+
 def _on_cpu_in_fp32(inputs: Tensor) -> bool:
-    return inputs.is_cpu and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
+    return _on_cpu(inputs) and not torch.is_autocast_enabled("cpu")
 
 
 class Convolution(nn.Conv2d):
@@ -25,7 +29,7 @@ class Convolution(nn.Conv2d):
         self.in_quads = stride == 4 and size % 4 == shape[2] % 4 == padding == 0
 
     def forward(self, maps: Tensor) -> Tensor:
-        if self.in_quads and maps.is_contiguous() and _on_cpu_in_fp32(maps):
+        if self.in_quads and maps.is_contiguous() and _on_cpu(maps):
             return self._by_quads(maps)
         return super().forward(maps.contiguous(memory_format=torch.channels_last))
 

@@ -42,7 +42,7 @@ def decide(setting: bool | str, hardware: Hardware, model: nn.Module) -> tuple[b
     """Whether to capture, and a start-up line if the user's code is why not."""
     if hardware.is_cuda:  # graphs have not been run on a GPU yet, so auto leaves them off
         return setting is True, {}
-    if not setting or (hardware.device, hardware.precision) != ("cpu", "fp32"):
+    if not setting or hardware.device != "cpu":
         return False, {}
     if setting == "auto" and (cause := obstacle(model)):
         return False, {"Capture": f"off, as {cause}. capture=true is faster, if the loss does not depend on that"}

@@ -69,3 +69,12 @@ def test_fast_routes_give_the_plain_layers_values_and_gradients(layer, shape, pl
     gradients = [torch.autograd.grad(output.sin().sum(), tensors) for output in outputs]
     torch.testing.assert_close(*outputs)
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_the_first_convolution_gives_the_plain_layers_values_in_bf16():
+    torch.manual_seed(0)
+    layer, frames = Convolution((4, 20, 24), 5, 8, 4), torch.randn(3, 4, 20, 24)
+    with torch.autocast("cpu", torch.bfloat16):
+        ours, plain = layer(frames), functional.conv2d(frames, layer.weight, layer.bias, stride=4)
+    assert ours.dtype == torch.bfloat16
+    torch.testing.assert_close(ours, plain)

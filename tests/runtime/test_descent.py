@@ -106,6 +106,20 @@ def test_capture_changes_no_bit(train, algo):
             assert any(recording.program for recording in captured.recordings.values())
 
 
+def test_capture_changes_no_bit_of_convolutions_in_bf16(train):
+    settings = {
+        "algo": "a2c",
+        "env": "Breakout",
+        "env.num_envs": 2,
+        "steps": 60,
+        "eval.episodes": 0,
+        "precision": "bf16",
+    }
+    assert_same_run(train(**settings).dir, train(capture=False, **settings).dir)
+    with job_of("algo=a2c", "env=toys:Walk-v0", "precision=bf16") as job:
+        assert job.core.capture
+
+
 def test_a_recording_never_freezes_a_value_that_changes():
     model = nn.Module()
     model.factor, offset = 1.0, torch.zeros(())
