@@ -73,7 +73,8 @@ class Node:
         """The most visited move, unless a proven one is better."""
         allowed = np.isnan(self.proofs) if self.proven is None else self.proofs == self.proven
         branch = np.where(allowed, self.visits + self.priors, -1).argmax()
-        if self.proven is None and self.can_draw and self.totals[branch] <= 0:
+        # Only a clear lead is worth a sure draw: N values within [-1, 1] sum with a deviation of at most sqrt(N).
+        if self.proven is None and self.can_draw and self.totals[branch] <= 2 * math.sqrt(self.visits[branch]):
             branch = (self.proofs == 0).argmax()
         return int(self.moves[branch])
 
