@@ -11,9 +11,12 @@ from deeprl.training.scores import WINDOW
 RUNS = {  # by the label of its curve
     "Breakout": {"dqn": "algo=dqn env=Breakout target_score=300"},
     "Pong": {
-        **{f"dqn, seed {seed}": f"algo=dqn env=Pong target_score=18 seed={seed}" for seed in range(3)},
+        **{f"dqn, seed {seed}": f"algo=dqn env=Pong target_score=18 minutes=15 seed={seed}" for seed in range(3)},
         "dqn, sticky": "algo=dqn env=Pong env.sticky_actions=0.25 target_score=10",
         **{algo: f"algo={algo} env=Pong target_score=0" for algo in ("ppo", "pqn", "a2c")},
+    },
+    "Other games": {
+        f"dqn, {game}": f"algo=dqn env={game} minutes=15" for game in ("Qbert", "Seaquest", "SpaceInvaders")
     },
 }
 
@@ -32,7 +35,7 @@ def report(folders: dict[str, Path]) -> None:
         figures = f"{ended['steps']:,}", f"{ended['seconds'] / 60:.1f}", f"{ended['train_mean']:,.1f}"
         rows.append([f"`{settings}`", *figures, ended["eval_mean"]])
     print_table(["Settings", "Steps", "Minutes", "Training score", "Evaluation"], rows)
-    figure = Figure((10, 6.4), layout="constrained")
+    figure = Figure((10, 3.2 * len(RUNS)), layout="constrained")
     for game, (by_minutes, by_steps) in zip(RUNS, figure.subplots(len(RUNS), 2, sharey="row"), strict=True):
         for label, settings in RUNS[game].items():
             steps, minutes, scores = curve(folders[settings])
