@@ -29,6 +29,7 @@ from deeprl.experience.store import Store
 from deeprl.harness.attributes import attributes_of
 from deeprl.harness.plan import Setup, count_parameters, load_weights, seed_weights
 from deeprl.interfaces import Arrays, State
+from deeprl.networks import sparse
 from deeprl.networks.inputs import Inputs
 from deeprl.networks.torsos import Networks, Torso
 from deeprl.runtime import limits
@@ -115,6 +116,8 @@ class DeepPlan:
         for torso in learner.modules():
             if isinstance(torso, Torso):
                 torso.bf16 = hardware.precision == "bf16"
+        if hardware.device == "cpu" and hardware.precision == "fp32" and not self.users_code and sparse.suits(learner):
+            sparse.use(learner)
         device = torch.device(hardware.device)
         on_device = sum(one.nbytes for one in store.mirrored.values()) <= hardware.room()
         frames = (DeviceFrames if on_device else Frames)(store, device)

@@ -1,6 +1,7 @@
 """The encoders, in which stored observations become a network's floats."""
 
 import math
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,14 @@ CENTRING_FRAMES = 5_000  # a background shows in this many, and later ones would
 CENTRED_GAIN = 8.0  # what is left without the background is faint
 
 
+class ImageBytes(NamedTuple):
+    """It stands for `gain * planes + offset`, for a first layer that works that out as it reads."""
+
+    planes: Tensor
+    gain: float
+    offset: Tensor
+
+
 class Image(nn.Module):
     """Pixels in any layout to floats [B, C, H, W]. The frames of a stack become channels."""
 
@@ -22,6 +31,7 @@ class Image(nn.Module):
     def __init__(self, part: Part, stack: int, centre: bool) -> None:
         super().__init__()
         self.name, self.centre = part.name, centre
+        self.has_bytes, self.gives_bytes = part.dtype == "uint8", False
         self.gain = part.scale * (CENTRED_GAIN if centre else 1.0)
         frame = part.shape[1:] if stack > 1 or len(part.shape) == 4 else part.shape
         self.channels_last = part.channels_last
@@ -30,10 +40,12 @@ class Image(nn.Module):
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
         self.register_buffer("offset", torch.zeros(self.shape) if centre else None)
 
-    def floats(self, observations: Tensors) -> Tensor:
+    def planes(self, observations: Tensors) -> Tensor:
         pixels = observations[self.name]
-        planes = pixels.movedim(-1, -3) if self.channels_last else pixels
-        return planes.reshape(-1, *self.shape).to(torch.float32, copy=True)
+        return (pixels.movedim(-1, -3) if self.channels_last else pixels).reshape(-1, *self.shape)
+
+    def floats(self, observations: Tensors) -> Tensor:
+        return self.planes(observations).to(torch.float32, copy=True)
 
     def is_learning(self) -> bool:
         return self.centre and bool(self.count < CENTRING_FRAMES)
@@ -43,7 +55,11 @@ class Image(nn.Module):
         self.count += len(pixels)
         self.offset.lerp_(-self.gain * pixels.mean(0), len(pixels) / self.count)
 
-    def forward(self, observations: Tensors) -> Tensor:
+    def forward(self, observations: Tensors) -> Any:
+        if self.gives_bytes:
+            return ImageBytes(
+                self.planes(observations), self.gain, self.offset if self.centre else torch.zeros(self.shape)
+            )
         pixels = self.floats(observations)
         return torch.add(self.offset, pixels, alpha=self.gain, out=pixels) if self.centre else pixels.mul_(self.gain)
 
