@@ -85,7 +85,7 @@ def main() -> None:
     for name, work in WORKS.items():
         if not arguments.patterns or any(re.search(pattern, name) for pattern in arguments.patterns):
             rows += compare(name, work, machine, arguments.rounds, arguments.seconds)
-    header = "Work|Peer|Peer's steps/s|Ours|Ratio|By round|With `precision=auto`|MiB, peer / ours|Share of the limit"
+    header = "Work|Peer|Peer's steps/s|Ours|Ratio|By round|With `precision=bf16`|MiB, peer / ours|Share of the limit"
     print_table(header.split("|"), rows)
 
 
@@ -113,8 +113,8 @@ def _with_compiling(peer: str, measured: dict[str, float]) -> str:
 def compare(name: str, work: Work, machine: dict[str, float], rounds: int, seconds: float) -> list[list[str]]:
     lines = {"ours": our_line(work, "device=cpu precision=fp32", seconds)}
     lines |= {peer: peer_line(work, peers_python(peer), peer, "cpu", seconds) for peer in work.peers}
-    if machine["bf16"] and "NoFrameskip" in work.env:  # anywhere else, auto is fp32
-        lines["auto"] = our_line(work, "device=cpu", seconds)
+    if machine["bf16"] and "NoFrameskip" in work.env:
+        lines["bf16"] = our_line(work, "device=cpu precision=bf16", seconds)
     turns = [{who: measure(*line) for who, line in lines.items()} for _ in range(rounds)]
     speed, memory = (
         {who: statistics.median(turn[who][key] for turn in turns) for who in lines} for key in ("speed", "memory")
@@ -130,7 +130,7 @@ def compare(name: str, work: Work, machine: dict[str, float], rounds: int, secon
                 f"{speed['ours'] / speed[peer]:.2f}",
             ),
             ", ".join(f"{turn['ours']['speed'] / turn[peer]['speed']:.2f}" for turn in turns),
-            f"{speed['auto'] / speed[peer]:.2f}" if "auto" in speed else "same",
+            f"{speed['bf16'] / speed[peer]:.2f}" if "bf16" in speed else "",
             *(f"{memory[peer] / 2**20:.0f} / {memory['ours'] / 2**20:.0f}", share),
         ]
         for peer in work.peers

@@ -13,7 +13,7 @@ steps: 1_000_000  # agent steps, summed over all environments
 minutes: null  # stop after this much training time
 target_score: null  # stop when the mean of the last 20 episodes reaches this
 device: auto  # cpu, cuda, cuda:1 or mps; auto keeps small networks on the CPU, unless the simulator is on a GPU
-precision: auto  # fp32, tf32 or bf16; for convolutions auto takes tf32 on a GPU, and bf16 on a CPU that has it
+precision: auto  # fp32, tf32 or bf16; for convolutions auto takes tf32 on a GPU, and on a CPU that has it bf16, unless its own fp32 kernels take the network
 threads: auto  # for torch and the emulator; auto gives them the cores that the run may use, and torch 1 for a small network or beside a GPU
 capture: auto  # replay recorded tensor operations: auto for our own code on a CPU; true for yours and for CUDA graphs too; false to debug a loss
 run_dir: null  # by default runs/<algo>-<env>-<time>-<unique>; a folder that holds this same run continues it

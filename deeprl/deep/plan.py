@@ -51,6 +51,7 @@ TRAININGS: dict[str, Callable[..., ReplaySettings | RolloutSettings | EpisodeSet
 }
 USUAL = ("replay", "target_network")  # worth a word only when they are off
 CHUNK_BYTES = 2**24  # of float inputs in one pass through a network: more would fall out of the cache
+SPARSE_CHUNK_BYTES = 4 * CHUNK_BYTES  # there the images stay bytes
 CHUNK_ROWS = 2048
 GPU_CHUNK_BYTES, GPU_CHUNK_ROWS = 2**27, 2**17
 
@@ -109,14 +110,15 @@ class DeepPlan:
         if team().size > 1:  # another kind of CPU may have rounded the first weights otherwise
             learner.load_state_dict(team().leaders(learner.state_dict()))
         exact = not all(map(user_code.is_ours, self.wiring.classes))
-        capture = setup.place(learner, self.users_code, exact=exact, near=envs.device)
+        is_sparse = not self.users_code and sparse.suits(learner)
+        capture = setup.place(learner, self.users_code, exact=exact, near=envs.device, sparse=is_sparse)
         hardware = setup.hardware
         if own:
             seed_globals(derive(seed, Stream.NETWORK, *own))
         for torso in learner.modules():
             if isinstance(torso, Torso):
                 torso.bf16 = hardware.precision == "bf16"
-        if hardware.device == "cpu" and hardware.precision == "fp32" and not self.users_code and sparse.suits(learner):
+        if is_sparse := is_sparse and (hardware.device, hardware.precision) == ("cpu", "fp32"):
             sparse.use(learner)
         device = torch.device(hardware.device)
         on_device = sum(one.nbytes for one in store.mirrored.values()) <= hardware.room()
@@ -132,6 +134,7 @@ class DeepPlan:
         network = settings.network["name" if user_code.is_ours(self.classes[1]) else "_target_"]
         network += f" with {self.wiring.options.memory} memory" * bool(networks.memories)
         most_rows = GPU_CHUNK_ROWS if hardware.is_cuda else CHUNK_ROWS
+        chunk_bytes = GPU_CHUNK_BYTES if hardware.is_cuda else SPARSE_CHUNK_BYTES if is_sparse else CHUNK_BYTES
         job = DeepJob(
             learner=learner,
             model=learner,
@@ -149,7 +152,7 @@ class DeepPlan:
             data=data,
             from_a_clone=bool(setup.start_from and setup.start_from.get("is_clone")),
             generator=generator(seed, Stream.MINIBATCHES, *own),
-            chunk=_chunk_rows(inputs, GPU_CHUNK_BYTES if hardware.is_cuda else CHUNK_BYTES, most_rows),
+            chunk=_chunk_rows(inputs, chunk_bytes, most_rows),
             lines={
                 "Learner": f"{settings.algo['name']}: {_options(settings.algo)}",
                 "Experience": self.training.describe(settings.env.num_envs, step_bytes)

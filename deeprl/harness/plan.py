@@ -65,6 +65,7 @@ class Setup:
         heavy: bool | None = None,
         exact: bool = False,
         near: str | None = None,
+        sparse: bool = False,
     ) -> Capture:
         """Chooses the hardware, and moves the model there. A `heavy` model gains from a GPU or more threads.
 
@@ -74,7 +75,7 @@ class Setup:
         heavy = convolutional or count_parameters(model) > hardware.SMALL_NETWORK if heavy is None else heavy
         asked = {name: getattr(self.settings, name) for name in HARDWARE}
         before = self.before or ({} if near in (None, "cpu") else {"device": near})
-        self.hardware = hardware.choose(asked, before, heavy, convolutional and not exact)
+        self.hardware = hardware.choose(asked, before, heavy, convolutional and not exact, sparse)
         if self.hardware.is_cuda and team().size > 1:
             self.hardware = dataclasses.replace(self.hardware, device=f"cuda:{team().local_rank}")
         self.hardware.use(self.settings.seed, self.stack)

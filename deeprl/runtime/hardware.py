@@ -57,8 +57,13 @@ class Hardware:
 ONE_THREAD = Hardware("cpu", "fp32", 1)
 
 
-def choose(asked: Mapping[str, Any], before: Mapping[str, Any], heavy: bool, convolutional: bool) -> Hardware:
-    """Settle each `auto`: as the run had it `before` if this machine can, and otherwise as is fastest here."""
+def choose(
+    asked: Mapping[str, Any], before: Mapping[str, Any], heavy: bool, convolutional: bool, sparse: bool = False
+) -> Hardware:
+    """Settle each `auto`: as the run had it `before` if this machine can, and otherwise as is fastest here.
+
+    A `sparse` network has kernels of its own on a CPU, which compute in fp32.
+    """
     device, precision, threads = asked["device"], asked["precision"], asked["threads"]
     if device == "auto":
         candidates = [before.get("device"), *(["cuda", "mps"] if heavy else []), "cpu"]
@@ -70,7 +75,8 @@ def choose(asked: Mapping[str, Any], before: Mapping[str, Any], heavy: bool, con
     fast = ["bf16"] if device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16") else []
     fast += ["tf32", "bf16"] if _is_cuda(device) and torch.cuda.get_device_capability(device)[0] >= 8 else []
     if precision == "auto":
-        candidates = [before.get("precision"), *(fast if convolutional else []), "fp32"]
+        gains = convolutional and not (sparse and device == "cpu")
+        candidates = [before.get("precision"), *(fast if gains else []), "fp32"]
         precision = next(candidate for candidate in candidates if candidate in (*fast, "fp32"))
     elif precision == "tf32" and precision not in fast:
         raise UserError(f"precision=tf32 needs an NVIDIA GPU from Ampere on, and device={device} is none.")

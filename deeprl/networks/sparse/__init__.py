@@ -1,8 +1,12 @@
 """A faster route through `Network` for training on a CPU, from an image's bytes to the first dense layer's outputs.
 
-A ReLU leaves most of a map at 0: on Atari about 60% of the first two and over 90% of the last. A 0 adds nothing to
-the next layer, and passes no gradient back. These kernels skip them all, where oneDNN's multiply them.
-The weights are the plain layers' own, and the results are theirs up to rounding.
+It leaves out two kinds of work that oneDNN's kernels do:
+
+- **Repeated windows.** Two frames of one game share their background, so most windows of a row equal those of the row
+  before. Their outputs are copied, and their gradients are summed before they are passed back.
+- **Zeros.** A ReLU leaves most of a map at 0. A 0 adds nothing to the next layer, and passes no gradient back.
+
+The weights are the plain layers' own, and the results are theirs up to rounding, on any image.
 """
 
 from typing import Any

@@ -19,7 +19,9 @@ type Arrays = tuple[Array, ...]  # one for each convolution
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
 _compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
-_inner = numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)  # allocates nothing, so counts no references
+_inner = numba.njit(
+    no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS
+)  # allocates nothing, so counts no references
 
 # For each byte: the places of its set bits, and their number.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
@@ -46,7 +48,7 @@ class Layer(NamedTuple):
 
 
 class Work(NamedTuple):
-    """A thread's memory. No list can be longer than `room`."""
+    """A thread's memory. `room` is the most values that it will list at once."""
 
     image: Array
     differences: Array

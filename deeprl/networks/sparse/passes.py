@@ -17,7 +17,8 @@ LEAST_ROWS = 8  # for a thread. Its first row has no other to be compared with, 
 
 def forward(planes: Tensor, gain: float, offset: Tensor, parameters: list[Tensor], strides: list[int]) -> list[Tensor]:
     """Each convolution's map, and then the dense layer's outputs. The parameters are each layer's weight and bias."""
-    *convolutions, dense, bias = _arrays(parameters)
+    *convolutions, _, bias = _arrays(parameters)
+    dense = _by_inputs(parameters[-2])
     images = _images(planes, gain, offset)
     layers = _layers(planes.shape, convolutions, strides, lambda filters, _: filters.T)
     outputs = [torch.empty(len(planes), len(layer.corners) * len(layer.bias)) for layer in layers]
@@ -26,8 +27,8 @@ def forward(planes: Tensor, gain: float, offset: Tensor, parameters: list[Tensor
     out[:] = bias
 
     def convolve(start: int, stop: int) -> None:
-        work = Work.of(images, len(layers), max((stop - start) * len(dense.T), *(one.shape[1] for one in maps)))
-        kernels.forward(images, layers, dense.T, maps, out, work, start, stop)
+        work = Work.of(images, len(layers), max((stop - start) * len(dense), *(one.shape[1] for one in maps)))
+        kernels.forward(images, layers, dense, maps, out, work, start, stop)
 
     _shared(convolve, len(planes), LEAST_ROWS)
     return outputs
@@ -43,15 +44,15 @@ def backward(
     d_out: Tensor,
 ) -> list[Tensor]:
     """The gradient of each parameter, from the convolutions' `outputs` and the gradient of the dense layer's."""
-    *convolutions, dense, _ = _arrays(parameters)
+    convolutions, dense = _arrays(parameters[:-2]), _by_inputs(parameters[-2])
     images, maps, d_units = _images(planes, gain, offset), _arrays(outputs), d_out.contiguous().numpy(force=True)
     layers = _layers(planes.shape, convolutions, strides, _in_pieces)
-    d_features, d_dense = np.empty_like(maps[-1]), torch.empty(dense.T.shape).numpy()
+    d_features, d_dense = np.empty_like(maps[-1]), torch.empty(dense.shape).numpy()
     room = max(16 * (len(planes) + 16), *(one.shape[1] for one in maps))
 
     def through_dense(start: int, stop: int) -> None:
         work = Work.of(images, len(layers), room)
-        kernels.dense_backward(maps[-1], dense.T, d_units, d_features, d_dense, work, 16 * start, 16 * stop)
+        kernels.dense_backward(maps[-1], dense, d_units, d_features, d_dense, work, 16 * start, 16 * stop)
 
     def through_convolutions(start: int, stop: int) -> tuple[Array, ...]:
         d_weights = tuple(_aligned(0, layer.weights.shape) for layer in layers)
@@ -75,13 +76,18 @@ def _arrays(tensors: Sequence[Tensor]) -> tuple[Array, ...]:
     return tuple([one.numpy(force=True) for one in tensors])
 
 
+def _by_inputs(weight: Tensor) -> Array:
+    """No copy, if the layer stores it so."""
+    return np.ascontiguousarray(weight.numpy(force=True).T)
+
+
 def _images(planes: Tensor, gain: float, offset: Tensor) -> Images:
     array = planes.contiguous().numpy()
     return Images(array, array.view(np.uint32).reshape(*array.shape[:2], -1), np.float32(gain), offset.numpy())
 
 
 def _layers(
-    shape: Sequence[int], parameters: list[Array], strides: list[int], laid_out: Callable[[Array, int], Array]
+    shape: Sequence[int], parameters: Sequence[Array], strides: list[int], laid_out: Callable[[Array, int], Array]
 ) -> tuple[Layer, ...]:
     """`laid_out` puts a matrix [filters, window] in the order in which a pass reads it."""
     layers: list[Layer] = []
