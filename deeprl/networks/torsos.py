@@ -80,8 +80,9 @@ class Torso(nn.Module):
     ) -> None:
         super().__init__()
         self.bf16, self.keys, mixed = False, keys, len(shapes) > 1 and not keys
-        self.branches = [_joint(*one) if mixed and len(one) == 1 else network(one) for one in self._given(shapes)]
-        self.networks = nn.ModuleList(self.branches).eval()
+        made = [_joint(*one) if mixed and len(one) == 1 else network(one) for one in self._given(shapes)]
+        self.networks = nn.ModuleList(made).eval()
+        self.branches: list[Callable[[Any], Tensor]] = list(made)  # `sparse.use` puts faster routes here
         with torch.no_grad():
             outputs = self._branched([torch.zeros(2, *shape) for shape in shapes])
         if any(output.dim() != 2 for output in outputs):

@@ -22,7 +22,7 @@ from deeprl.networks.torsos import Torso
 def suits(model: nn.Module) -> bool:
     """Whether it can take all the images of this model, which must hold none of the user's code."""
     images = [one for one in model.modules() if isinstance(one, Image)]
-    branches = [torso.branches[index] for torso, index in _image_branches(model)]
+    branches = [torso.networks[index] for torso, index in _image_branches(model)]
     return bool(images) and all(image.has_bytes for image in images) and all(map(_suits_branch, branches))
 
 

@@ -6,6 +6,7 @@ the first map: each of its pixels is a 4x4 patch of all planes.
 All compiled loops are in this file, as numba's cache notices a change only in the file of the function it compiled.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
@@ -18,14 +19,21 @@ from deeprl.networks.sparse.vectors import floats, load, nonzero_bits, plus, rel
 type Arrays = tuple[Array, ...]  # one for each convolution
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
-_compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
-_inner = numba.njit(
-    no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS
-)  # allocates nothing, so counts no references
 
 # For each byte: the places of its set bits, and their number.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _PLACES, _COUNTS = np.argsort(1 - _BITS, kind="stable").astype(np.uint32), _BITS.sum(1, np.uint8)
+
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    """An entry from Python."""
+    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+def _inner(function: Callable[..., Any]) -> Any:
+    """Compiled into its callers. It allocates nothing, so counting references to its arrays would be pure cost."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+    return numba.njit(**_OPTIONS, **options)(function)
 
 
 class Images(NamedTuple):

@@ -4,11 +4,16 @@ numba vectorises a simple loop by itself, but keeps the sums in memory, which ta
 bounds. numba's cache does not notice a change in this file: touch kernels.py after one.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
+
+
+def intrinsic(define: Callable[..., Any]) -> Any:
+    """`define` takes a context and the arguments' types. It gives the signature, and a function that emits the code."""
+    return extending.intrinsic(prefer_literal=True)(define)
 
 
 class Vector(types.Type):
@@ -17,8 +22,8 @@ class Vector(types.Type):
         super().__init__(f"Vector({dtype}, {width})")
 
 
-@register_model(Vector)
-class _InRegisters(models.PrimitiveModel):
+@extending.register_model(Vector)
+class _InRegisters(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.width))
 
@@ -35,7 +40,7 @@ def _repeated(builder: Any, number: Any, width: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def load(_: Any, array: Any, start: Any, width: Any) -> Any:
     """`array.flat[start : start + width]`. The width is a constant, and fast only as a power of two."""
 
