@@ -1,4 +1,4 @@
-"""What the Atari defaults score: python benchmarks/atari.py [games] [pong]
+"""What the Atari defaults score, and how fast they run: python benchmarks/atari.py [games] [pong] [kernels]
 
 docs/performance.md has the method.
 """
@@ -6,7 +6,9 @@ docs/performance.md has the method.
 import sys
 from pathlib import Path
 
-from common import episodes, print_table, result, train_all
+from common import episodes, measure, print_table, result, train_all
+from speed import our_line
+from works import Work
 
 from deeprl.analysis import human, published
 
@@ -36,6 +38,19 @@ def pong() -> None:
     print_table(["Settings", "Steps", "Last 20 episodes"], rows)
 
 
+def kernels() -> None:
+    """Default `dqn` in fp32, on our kernels and on torch's layers by turns."""
+    rows = []
+    for game in "Breakout", "Seaquest", "BattleZone":
+        lines = (
+            our_line(Work("dqn", game, "algo=dqn", {}, 200), f"device=cpu precision=fp32 threads={threads}", 4)
+            for threads in (1, 2)
+        )
+        pairs = [(measure(*line, "--plain")["speed"], measure(*line)["speed"]) for line in lines]
+        rows.append([game, *(f"{plain:,.0f} and {ours:,.0f}: {ours / plain:.2f}x" for plain, ours in pairs)])
+    print_table(["Steps/s on torch's layers and on our kernels", "One thread", "Two"], rows)
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("games", "pong"):
-        {"games": games, "pong": pong}[part]()
+    for part in sys.argv[1:] or ("games", "pong", "kernels"):
+        {"games": games, "pong": pong, "kernels": kernels}[part]()

@@ -75,7 +75,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=6)
     parser.add_argument("--ours", help=argparse.SUPPRESS)
+    parser.add_argument("--plain", action="store_true", help=argparse.SUPPRESS)  # with --ours: on torch's layers
     arguments = parser.parse_args()
+    if arguments.plain:
+        from deeprl.networks import sparse
+
+        sparse.suits = lambda model: False
     if arguments.ours:
         print(json.dumps(time_ours(*json.loads(arguments.ours), arguments.seconds)))
         return
