@@ -2,17 +2,20 @@
 
 import copy
 
+import gymnasium
+import numba
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from helpers import assert_same_run, job_of, quick
+from helpers import assert_same_run, job_of, last_checkpoint, quick
 from torch import nn
 
 import deeprl
 from deeprl.learners.dqn import DQN
 from deeprl.networks import sparse
 from deeprl.networks.inputs import Inputs
+from deeprl.networks.sparse import kernels
 from deeprl.networks.torsos import Network, Torso
 from deeprl.runtime import hardware
 from deeprl.spaces import Actions, Spaces, parts_of
@@ -135,3 +138,45 @@ def test_a_run_resumes_bit_for_bit_and_its_saved_agent_agrees_with_it(train, sto
     plain, observations = deeprl.load(whole.dir).policy, images((4, 84, 84), 5)
     sparse.use(fast := copy.deepcopy(plain))
     torch.testing.assert_close(fast(observations), plain(observations), atol=1e-4, rtol=1e-4)
+
+
+class Camera(gymnasium.Env):
+    """A dot in colour, beside some numbers."""
+
+    observation_space = spaces.Dict(view=spaces.Box(0, 255, (56, 60, 3), np.uint8), speed=spaces.Box(-1, 1, (2,)))
+    action_space = spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(np.zeros(2))[0], {}
+
+    def step(self, action):
+        view, (row, column) = np.full((56, 60, 3), 40, np.uint8), self.np_random.integers(56, size=2)
+        view[row, column] = 255, 0, 90
+        return {"view": view, "speed": np.float32([row, column]) / 56}, float(row > 28), bool(column < 6), False, {}
+
+
+@pytest.mark.parametrize(("algo", "more"), [("sac", {"env.frame_stack": 2}), ("ppo", {"network.memory": "gru"})])
+def test_training_on_a_dict_with_an_image_ends_where_the_plain_layers_do(train, monkeypatch, algo, more):
+    settings = {name: value for name, value in quick(algo).items() if name.startswith("algo.")} | more
+    settings |= {
+        "algo": algo,
+        "env": {"name": Camera, "num_envs": 2},
+        "steps": 100,
+        "device": "cpu",
+        "precision": "fp32",
+    }
+    # With a large epsilon, Adam does not blow a rounding error up to a whole step.
+    settings |= {"network.convolutions": PATCH, "network.hidden": [16], "algo.optimizer_epsilon": 1, "algo.lr": 0.01}
+    fast = train(**settings)
+    monkeypatch.setattr(sparse, "suits", lambda model: False)
+    ours, plain = (last_checkpoint(run.dir)["agent"]["policy"] for run in (fast, train(**settings)))
+    assert fast.result["updates"] > 1
+    assert not all(torch.equal(ours[name], plain[name]) for name in ours)
+    torch.testing.assert_close(ours, plain, atol=1e-5, rtol=1e-4)
+
+
+def test_the_kernels_compile_where_no_folder_can_keep_them(monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    assert kernels._compiled(lambda number: number + 1)(1) == 2

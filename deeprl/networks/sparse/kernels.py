@@ -6,6 +6,7 @@ the first map: each of its pixels is a 4x4 patch of all planes.
 All compiled loops are in this file, as numba's cache notices a change only in the file of the function it compiled.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -27,7 +28,10 @@ _PLACES, _COUNTS = np.argsort(1 - _BITS, kind="stable").astype(np.uint32), _BITS
 
 def _compiled(function: Callable[..., Any]) -> Any:
     """An entry from Python."""
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    entry = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no folder can be written, as in a read-only container
+        entry.enable_caching()
+    return entry
 
 
 def _inner(function: Callable[..., Any]) -> Any:
