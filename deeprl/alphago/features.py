@@ -7,6 +7,7 @@ import numba
 import numpy as np
 
 from deeprl.interfaces import Array
+from deeprl.runtime.compiling import cached
 
 PLANES = 16
 OWN, OTHER, EMPTY = 1, 2, 4
@@ -22,7 +23,7 @@ EDGE, MANY = 3, 4  # a colour beside 0, OWN and OTHER; more liberties than are t
 PATTERNS, TACTICS, DISTANCES = 4**8, 2**6, 5
 CODES = PATTERNS + TACTICS * DISTANCES**2
 
-_compiled = numba.njit(cache=True, error_model="numpy", nogil=True)
+_compiled = cached(nogil=True)
 
 
 @_compiled

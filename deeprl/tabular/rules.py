@@ -5,25 +5,23 @@ The loops are in this file too, as numba's cache notices a change only in the fi
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 from numpy.random import Generator
 
 from deeprl.interfaces import Array
+from deeprl.runtime.compiling import cached
 
 FOLLOW, MC_PREDICTION, TD_PREDICTION, MC_CONTROL, MC_OFF_POLICY, SARSA, EXPECTED_SARSA, Q_LEARNING = range(8)
 EPSILON, NOISE, UCB = range(3)
 NOISE_DRAWS = 8  # to estimate the expectation under noisy exploration, which has no formula
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 
 def compiled[F: Callable[..., Any]](function: F) -> F:
     """An entry from Python. Nothing here allocates, so counting references to the arrays would be pure cost."""
-    return numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)  # type: ignore
+    return cached(no_cfunc_wrapper=True, _nrt=False)(function)  # type: ignore[no-any-return]
 
 
 def shared[F: Callable[..., Any]](function: F) -> F:

@@ -3,7 +3,6 @@
 import copy
 
 import gymnasium
-import numba
 import numpy as np
 import pytest
 import torch
@@ -15,7 +14,6 @@ import deeprl
 from deeprl.learners.dqn import DQN
 from deeprl.networks import sparse
 from deeprl.networks.inputs import Inputs
-from deeprl.networks.sparse import kernels
 from deeprl.networks.torsos import Network, Torso
 from deeprl.runtime import hardware
 from deeprl.spaces import Actions, Spaces, parts_of
@@ -174,9 +172,3 @@ def test_training_on_a_dict_with_an_image_ends_where_the_plain_layers_do(train, 
     assert fast.result["updates"] > 1
     assert not all(torch.equal(ours[name], plain[name]) for name in ours)
     torch.testing.assert_close(ours, plain, atol=1e-5, rtol=1e-4)
-
-
-def test_the_kernels_compile_where_no_folder_can_keep_them(monkeypatch):
-    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
-    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    assert kernels._compiled(lambda number: number + 1)(1) == 2

@@ -6,7 +6,6 @@ the first map: each of its pixels is a 4x4 patch of all planes.
 All compiled loops are in this file, as numba's cache notices a change only in the file of the function it compiled.
 """
 
-import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,27 +15,23 @@ from numba import uint64 as unsigned  # an index of this type needs no test for 
 
 from deeprl.interfaces import Array
 from deeprl.networks.sparse.vectors import floats, load, nonzero_bits, plus, relu, shifted, store
+from deeprl.runtime.compiling import cached
 
 type Arrays = tuple[Array, ...]  # one for each convolution
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
 
 # For each byte: the places of its set bits, and their number.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _PLACES, _COUNTS = np.argsort(1 - _BITS, kind="stable").astype(np.uint32), _BITS.sum(1, np.uint8)
 
 
-def _compiled(function: Callable[..., Any]) -> Any:
-    """An entry from Python."""
-    entry = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # no folder can be written, as in a read-only container
-        entry.enable_caching()
-    return entry
+_compiled = cached(nogil=True, **_OPTIONS)  # an entry from Python
 
 
 def _inner(function: Callable[..., Any]) -> Any:
     """Compiled into its callers. It allocates nothing, so counting references to its arrays would be pure cost."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+    options: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
     return numba.njit(**_OPTIONS, **options)(function)
 
 
