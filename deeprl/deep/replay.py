@@ -13,6 +13,7 @@ from deeprl.experience import recorded
 from deeprl.experience.frames import Frames
 from deeprl.experience.priorities import Priorities
 from deeprl.experience.replay import Replay
+from deeprl.experience.shifts import Shifts
 from deeprl.harness import terminal
 from deeprl.interfaces import Array, Batch, ReplayLearner, State, Step, Tensors, Transitions
 from deeprl.ops.schedules import halving
@@ -40,6 +41,7 @@ class ReplaySettings:
     prioritized: bool
     priority_exponent: Fraction
     priority_correction: Fraction
+    shift: Natural
     overlap: bool
     data_share: Fraction
 
@@ -98,6 +100,7 @@ class ReplayTraining:
         self.overlap: bool | None = settings.overlap
         self.replay = Replay(job.store, job.frames, settings.n_step, settings.gamma)
         self.descent, self.targets = job.descent(self.learner.loss), job.capture(self._targets)
+        self.shifts = Shifts(settings.shift, job.spaces, job.model, job.generator)
         self.recorded: Replay | None = None
         self.recorded_rows = round(settings.data_share * settings.batch_size) if job.data is not None else 0
         if self.recorded_rows:
@@ -147,7 +150,8 @@ class ReplayTraining:
         for start in range(0, count * size, size):
             rows = slice(start, start + size)
             observations = {name: part[rows] for name, part in transitions.observations.items()}
-            errors = self.descent.step([Batch(observations, transitions.actions[rows], returns[rows], weights=weights)])
+            with self.shifts([Batch(observations, transitions.actions[rows], returns[rows], weights=weights)]) as moved:
+                errors = self.descent.step(moved)
             if self.priorities is not None and errors is not None:
                 own = slice(self.recorded_rows, None)
                 if len(steps[own]):

@@ -9,6 +9,7 @@ import torch
 from deeprl.deep.job import DeepJob
 from deeprl.errors import UserError
 from deeprl.experience.rollout import StoredRollout
+from deeprl.experience.shifts import Shifts
 from deeprl.interfaces import Array, Batch, Critic, Ends, Rollout, State, Step, Targets, Tensors
 from deeprl.ops.losses import explained_variance
 from deeprl.ranges import Count, Natural, Positive
@@ -23,6 +24,7 @@ class RolloutSettings:
     rollout_steps: Count
     epochs: Count
     batch_size: Count | None
+    shift: Natural
     overlap: bool
     target_kl: Positive | None
     clone_warm_up: Natural
@@ -106,6 +108,7 @@ class RolloutTraining:
         self.job, self.settings = job, settings
         self.overlap: bool | None = settings.overlap
         self.descent, self.small_targets = job.descent(job.learner.loss), job.capture(self._small_targets)
+        self.shifts = Shifts(settings.shift, job.spaces, job.model, job.generator)
         self.pending: PendingUpdate | None = None
         self.warm_up = settings.clone_warm_up * job.from_a_clone  # rollouts left in which the actor waits
         self.descent.share = settings.clone_lr_share if job.from_a_clone else 1.0
@@ -125,7 +128,8 @@ class RolloutTraining:
                 break
             if rows is not gathered:  # a whole rollout serves every epoch as it is
                 gathered, batches = rows, self._batches(pending.rollout, pending.targets, rows)
-            self.descent.step(batches)
+            with self.shifts(batches) as moved:
+                self.descent.step(moved)
             self.job.samples += sum(len(batch.actions) for batch in batches) * team().size
             pending.strayed = self._has_strayed()
         pending.done = until

@@ -9,7 +9,7 @@ from deeprl.interfaces import State
 from deeprl.runtime import snapshot
 from deeprl.settings import migrations
 
-FORMAT = 4
+FORMAT = 5
 
 
 def upgraded(state: State) -> State:

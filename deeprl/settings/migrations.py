@@ -15,6 +15,7 @@ ADDED: list[tuple[tuple[str, ...] | None, dict[str, Any]]] = [  # the jobs, or N
     (("rollouts",), {"algo.target_kl": None, "algo.clone_warm_up": 10, "algo.clone_lr_share": 0.3}),
     (DEEP, {"network.memory": None, "network.memory_size": 128}),
     (DEEP, {"network.actor_inputs": None, "network.critic_inputs": None}),
+    (("replay", "rollouts"), {"algo.shift": 0}),  # format 5
 ]
 
 
