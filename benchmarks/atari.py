@@ -3,9 +3,11 @@
 docs/performance.md has the method.
 """
 
+import itertools
 import sys
 from pathlib import Path
 
+import torch
 from common import episodes, measure, print_table, result, train_all
 from speed import our_line
 from works import Work
@@ -39,16 +41,20 @@ def pong() -> None:
 
 
 def kernels() -> None:
-    """Default `dqn` in fp32, on our kernels and on torch's layers by turns."""
+    """Default `dqn` on our kernels and on torch's layers by turns, those also in bf16 if the CPU has it."""
+    precisions = ["fp32", *["bf16"] * torch.cpu.get_capabilities().get("avx512_bf16", False)]
+
+    def speed(game: str, threads: int, precision: str, *plain: str) -> float:
+        settings = f"device=cpu precision={precision} threads={threads}"
+        return measure(*our_line(Work("dqn", game, "algo=dqn", {}, 2000), settings, 4), *plain)["speed"]
+
     rows = []
-    for game in "Breakout", "Seaquest", "BattleZone":
-        lines = (
-            our_line(Work("dqn", game, "algo=dqn", {}, 200), f"device=cpu precision=fp32 threads={threads}", 4)
-            for threads in (1, 2)
-        )
-        pairs = [(measure(*line, "--plain")["speed"], measure(*line)["speed"]) for line in lines]
-        rows.append([game, *(f"{plain:,.0f} and {ours:,.0f}: {ours / plain:.2f}x" for plain, ours in pairs)])
-    print_table(["Steps/s on torch's layers and on our kernels", "One thread", "Two"], rows)
+    for game, threads in itertools.product(("Breakout", "Seaquest", "BattleZone"), (1, 2)):
+        ours, plain = speed(game, threads, "fp32"), [speed(game, threads, one, "--plain") for one in precisions]
+        rows.append([game, threads, f"{ours:,.0f}", *(f"{one:,.0f}: {ours / one:.2f}x" for one in plain)])
+    print_table(
+        ["Game", "Threads", "Steps/s on our kernels", *(f"On torch's layers in {one}" for one in precisions)], rows
+    )
 
 
 if __name__ == "__main__":
