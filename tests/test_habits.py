@@ -112,7 +112,8 @@ def test_observations_behind_a_wrapper_are_normalised_by_default(algo):
 
 
 @pytest.mark.slow
-def test_only_atari_gets_the_wide_network_and_shifts():
-    atari, other = (composed("algo=dqn", "env=Pong", *tuned) for tuned in ([], ["tuned=dqn-pixels"]))
+@pytest.mark.parametrize("algo", ["dqn", "rainbow"])
+def test_only_atari_gets_the_wide_network_and_shifts(algo):
+    atari, other = (composed(f"algo={algo}", "env=Pong", f"family={family}") for family in ("atari", "pixels"))
     assert (atari.network["name"], atari.algo["shift"]) == ("patch_wide", 2)
     assert (other.network["name"], other.algo["shift"]) == ("patch", 0)
