@@ -117,3 +117,11 @@ def test_only_atari_gets_the_wide_network_and_shifts(algo):
     atari, other = (composed(f"algo={algo}", "env=Pong", f"family={family}") for family in ("atari", "pixels"))
     assert (atari.network["name"], atari.algo["shift"]) == ("patch_wide", 2)
     assert (other.network["name"], other.algo["shift"]) == ("patch", 0)
+
+
+@pytest.mark.slow
+def test_a_chosen_n_step_replaces_the_tuned_schedule():
+    def start(*typed):
+        return composed("algo=dqn", "env=Pong", *typed).algo["n_step_start"]
+
+    assert [start(), start("algo.n_step=1"), start("algo.n_step=1", "algo.n_step_start=5")] == [10, None, 5]

@@ -8,6 +8,8 @@ algo:
   munchausen: 0.9
   epsilon_end: 0.01
   epsilon_steps: 30_000
+  n_step_start: 10
+  n_step_half_life: 100_000
   shift: 2
   lr: 0.0005
   lr_schedule: halving

@@ -16,6 +16,8 @@ from deeprl.interfaces import Batch
 from deeprl.networks.inputs import Image
 from deeprl.spaces import Spaces
 
+UNMOVED = 0.5  # the share of updates that see the images as the agent does, from which it learns exact positions
+
 
 class Shifts:
     def __init__(self, most: int, spaces: Spaces, learner: nn.Module, generator: torch.Generator) -> None:
@@ -30,11 +32,11 @@ class Shifts:
 
     @contextlib.contextmanager
     def __call__(self, batches: list[Batch]) -> Iterator[list[Batch]]:
-        """The pieces of one update, moved. What leaves at one edge comes back at the other.
+        """The pieces of one update, moved or not. What leaves at one edge comes back at the other.
 
         Within the block, the mean background that the encoders subtract is moved with them.
         """
-        if not self.most:
+        if not self.most or torch.rand((), generator=self.generator) < UNMOVED:
             yield batches
             return
         by = torch.randint(-self.most, self.most + 1, (2,), generator=self.generator).tolist()

@@ -83,11 +83,17 @@ def compose(request: Request, look: Callable[[EnvSettings], Look]) -> dict[str, 
 def _over(untuned: dict[str, Any], request: Request, *layers: str) -> dict[str, Any]:
     values, choices = _plain(by_hydra(request, *layers), request), request.first_pass.hydra.runtime.choices
     # Our tuned settings must not lie over what the user's own algo/, network/ or env/ file says.
-    before = flatten(untuned)
+    before, chosen = flatten(untuned), set(request.typed)
     for group in GROUPS:
         for path, content in conf.lineage(group, str(choices.get(group)), request.folders).items():
             for name in () if path.is_relative_to(CONF) else flatten(content).keys() & before.keys():
                 assign(values, name, before[name])
+                chosen.add(name)
+    experiment = choices.get("experiment") or choices.get("experiment@_global_")  # see `conf.packaged`
+    for content in conf.lineage("experiment", str(experiment), request.folders).values():
+        chosen |= flatten(content.get("experiment", content)).keys()
+    if "algo.n_step" in chosen and "algo.n_step_start" in before:  # the user's n holds from the first step
+        assign(values, "algo.n_step_start", before["algo.n_step_start"])
     return _scaled(values, request, *layers)
 
 

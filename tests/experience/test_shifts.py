@@ -1,4 +1,5 @@
 import itertools
+from collections import Counter
 
 import gymnasium
 import numpy as np
@@ -27,24 +28,26 @@ def shifts_of(shape, most=2):
 @pytest.mark.parametrize("shape", [(20, 24), (20, 24, 3), (3, 20, 24), (2, 20, 24, 3)])
 def test_the_network_sees_its_usual_input_moved_by_each_allowed_shift(shape):
     shifts, inputs, batch = shifts_of(shape)
-    (image, numbers), met = inputs(batch.observations), set()
+    (image, numbers), met = inputs(batch.observations), Counter()
     allowed = {by: image.roll(by, (2, 3)) for by in itertools.product(range(-2, 3), repeat=2)}
-    for _ in range(150):
+    for _ in range(400):
         with shifts([batch, batch]) as pieces:
             first, second = (inputs(piece.observations) for piece in pieces)
         (by,) = (by for by, moved in allowed.items() if torch.equal(first[0], moved))
-        met.add(by)
+        met[by] += 1
         assert torch.equal(second[0], first[0])
         assert torch.equal(first[1], numbers)
-    assert met == allowed.keys()
+    assert met.keys() == allowed.keys()
+    assert 170 < met[0, 0] < 250
     assert torch.equal(inputs(batch.observations)[0], image)
 
 
 def test_a_loss_that_fails_leaves_the_background_where_it_was():
     shifts, inputs, batch = shifts_of((20, 24), most=15)
     usual = inputs(batch.observations)[0]
-    with pytest.raises(ZeroDivisionError), shifts([batch]):
-        raise ZeroDivisionError
+    for _ in range(10):  # about half of them are moved
+        with pytest.raises(ZeroDivisionError), shifts([batch]):
+            raise ZeroDivisionError
     assert torch.equal(inputs(batch.observations)[0], usual)
 
 

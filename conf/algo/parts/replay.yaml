@@ -14,6 +14,6 @@ replay: true  # false learns from the newest steps alone
 prioritized: false  # draw steps from replay by their last error (Schaul et al. 2016)
 priority_exponent: 0.5  # of that error; 0 is uniform
 priority_correction: 0.5  # how much of the resulting bias the importance weights undo
-shift: 0  # the most pixels by which the images of a batch are moved, at random (Kostrikov et al. 2021)
+shift: 0  # half of the updates see the images moved at random, by up to this many pixels (Kostrikov et al. 2021)
 overlap: false  # learn while the environments step; actions are then one step's updates behind
 data_share: 0.25  # of each batch that comes from the recorded episodes, with data=
