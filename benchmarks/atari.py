@@ -1,4 +1,4 @@
-"""What the Atari defaults score, and how fast they run: python benchmarks/atari.py [games] [pong] [kernels]
+"""The scores and speed of the Atari defaults: python benchmarks/atari.py [games] [others] [pong] [kernels] [full]
 
 docs/performance.md has the method.
 """
@@ -7,6 +7,7 @@ import itertools
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 from common import episodes, measure, print_table, result, train_all
 from speed import our_line
@@ -15,23 +16,38 @@ from works import Work
 from deeprl.analysis import human, published
 
 GAMES = ("Breakout", "Qbert", "Seaquest", "BattleZone", "NameThisGame", "Frostbite")
+OTHERS = ("DoubleDunk", "Phoenix", "MsPacman")  # no setting is chosen by these
+PROTOCOL = "algo=dqn env.sticky_actions=0.25 eval.episodes=0"
+WINDOW = 250_000  # steps, over whose episodes a score is the mean
 PONG = [f"algo=dqn target_score=18 steps=300000 seed={seed}" for seed in range(5)]
 PONG += [f"algo={algo} target_score=0" for algo in ("ppo", "pqn", "a2c")]
 
 
 def game_row(game: str, run: Path) -> list[str]:
     steps, returns = episodes(run)
-    ours = returns[steps > result(run)["steps"] - 250_000].mean()
+    ours = returns[steps > result(run)["steps"] - WINDOW].mean()
     at, scores = published.curves(game)["Rainbow"]
     early, later = (scores[at.searchsorted(step)] for step in (1e6, 3e6))
     ratio = human.normalized(game, ours) / human.normalized(game, later)  # both count from random play's score
     return [game, *(f"{score:,.0f}" for score in (ours, early, later)), f"{ratio:.2f}"]
 
 
-def games() -> None:
-    runs = train_all(f"algo=dqn env={game} env.sticky_actions=0.25 steps=1e6 eval.episodes=0" for game in GAMES)
+def games(names: tuple[str, ...] = GAMES) -> None:
+    runs = train_all(f"{PROTOCOL} env={game} steps=1e6" for game in names)
     header = ["Game", "Ours after 1M steps", "Rainbow after 1M", "Rainbow after 3M", "Ratio to that"]
-    print_table(header, [game_row(*pair) for pair in zip(GAMES, runs, strict=True)])
+    print_table(header, [game_row(*pair) for pair in zip(names, runs, strict=True)])
+
+
+def full() -> None:
+    """The default 10M steps, which take many hours."""
+    names, rows = GAMES[:2], []
+    for game, run in zip(names, train_all(f"{PROTOCOL} env={game}" for game in names), strict=True):
+        steps, returns = episodes(run)
+        windows = (steps - 1) // WINDOW
+        scores = np.array([returns[windows == one].mean() for one in np.unique(windows)])
+        fall = 1 - scores / np.maximum.accumulate(scores)
+        rows.append([game, f"{scores[-1]:,.0f}", f"{scores.max():,.0f}", f"{fall.max():.0%}"])
+    print_table(["Game", "Last score", "Best", "Deepest fall from the best so far"], rows)
 
 
 def pong() -> None:
@@ -58,5 +74,6 @@ def kernels() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("games", "pong", "kernels"):
-        {"games": games, "pong": pong, "kernels": kernels}[part]()
+    parts = {"games": games, "others": lambda: games(OTHERS), "pong": pong, "kernels": kernels, "full": full}
+    for part in sys.argv[1:] or ("games", "others", "pong", "kernels"):
+        parts[part]()

@@ -110,15 +110,15 @@ class DeepPlan:
         if team().size > 1:  # another kind of CPU may have rounded the first weights otherwise
             learner.load_state_dict(team().leaders(learner.state_dict()))
         exact = not all(map(user_code.is_ours, self.wiring.classes))
-        is_sparse = not self.users_code and sparse.suits(learner)
-        capture = setup.place(learner, self.users_code, exact=exact, near=envs.device, sparse=is_sparse)
+        suits_sparse = not self.users_code and sparse.suits(learner)
+        capture = setup.place(learner, self.users_code, exact=exact, near=envs.device, sparse=suits_sparse)
         hardware = setup.hardware
         if own:
             seed_globals(derive(seed, Stream.NETWORK, *own))
         for torso in learner.modules():
             if isinstance(torso, Torso):
                 torso.bf16 = hardware.precision == "bf16"
-        if is_sparse := is_sparse and (hardware.device, hardware.precision) == ("cpu", "fp32"):
+        if is_sparse := suits_sparse and (hardware.device, hardware.precision) == ("cpu", "fp32"):
             sparse.use(learner)
         device = torch.device(hardware.device)
         on_device = sum(one.nbytes for one in store.mirrored.values()) <= hardware.room()
