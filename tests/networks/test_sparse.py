@@ -55,6 +55,7 @@ def passes(model, observations):
         ((4, 84, 84), PATCH, 19, {"hidden": [256]}),
         ((4, 84, 84), NATURE, 3, {"hidden": [64, 7], "centre": False, "layer_norm": False}),
         ((70, 96, 3), [(48, 12, 4), (16, 2, 3), (80, 1, 1)], 9, {"hidden": [48]}),
+        ((4, 84, 84), [(32, 4, 4), (64, 3, 2), (64, 4, 2)], 9, {}),
         ((1, 59, 64), PATCH, 1, {"centre": False}),
     ],
 )
@@ -77,6 +78,7 @@ def test_a_rows_features_do_not_depend_on_the_other_rows_or_on_the_threads():
             torch.set_num_threads(threads)
             features = model({"observation": observations})
             assert torch.equal(features, alone)
+            torch.set_num_threads(2)  # the backward pass must still share the rows as the forward pass did
             found.append(torch.autograd.grad(features.sin().sum(), model[1].branches[0].parameters))
     torch.testing.assert_close(*found, atol=1e-3, rtol=1e-4)
 

@@ -3,7 +3,7 @@
 It leaves out two kinds of work that oneDNN's kernels do:
 
 - **Repeated windows.** Two frames of one game share their background, so most windows of a row equal those of the row
-  before. Their outputs are copied, and their gradients are summed before they are passed back.
+  before. Their outputs are kept, and their gradients are summed before they are passed back.
 - **Zeros.** A ReLU leaves most of a map at 0. A 0 adds nothing to the next layer, and passes no gradient back.
 
 The weights are the plain layers' own, and the results are theirs up to rounding, on any image.
@@ -78,9 +78,9 @@ class _Passes(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, image: ImageBytes, strides: list[int], *parameters: Tensor) -> Any:
         context.arguments = *image, parameters, strides
-        *context.maps, out = torch.ops.deeprl.sparse_forward(*context.arguments)
+        *context.notes, out = torch.ops.deeprl.sparse_forward(*context.arguments)
         return out
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Any:
-        return None, None, *torch.ops.deeprl.sparse_backward(*context.arguments, context.maps, *gradients)
+        return None, None, *torch.ops.deeprl.sparse_backward(*context.arguments, context.notes, *gradients)

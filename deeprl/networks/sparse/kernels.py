@@ -3,6 +3,9 @@
 A map is flat, with its channels last, so one line of a window is `size * channels` neighbouring numbers. The image is
 the first map: each of its pixels is a 4x4 patch of all planes.
 
+A thread holds one row's maps, which stay in its cache, and changes them from row to row. For the backward pass, the
+forward pass logs the pixels that it changed. Only the last map is logged whole.
+
 All compiled loops are in this file, as numba's cache notices a change only in the file of the function it compiled.
 """
 
@@ -58,6 +61,7 @@ class Work(NamedTuple):
     """A thread's memory. `room` is the most values that it will list at once."""
 
     image: Array
+    maps: Arrays
     differences: Array
     changed: Array  # for each map, a flag for each pixel
     listed: Array  # for each map, the pixels that are flagged
@@ -67,10 +71,11 @@ class Work(NamedTuple):
     places: Array
 
     @staticmethod
-    def of(images: Images, depth: int, room: int) -> Work:
-        quads = images.quads.shape[2]
+    def of(images: Images, maps: Arrays, room: int) -> Work:
+        quads, depth = images.quads.shape[2], len(maps)
         return Work(
             np.empty(images.offset.size, np.float32),
+            maps,
             np.empty(quads, np.uint32),
             np.empty((depth + 1, quads), np.uint8),
             np.empty((depth + 1, quads), np.uint32),
@@ -83,23 +88,21 @@ class Work(NamedTuple):
 
 @_compiled
 def forward(
-    images: Images, layers: tuple[Layer, ...], dense: Array, maps: Arrays, out: Array, work: Work, start: int, stop: int
+    images: Images, layers: tuple[Layer, ...], dense: Array, logs: Arrays, out: Array, work: Work, start: int, stop: int
 ) -> None:
-    """Writes each convolution's map, and adds the last one times `dense` to `out`."""
+    """Writes each convolution's log, and adds the last map times `dense` to `out`."""
     for row in range(start, stop):
         _compare(images, layers, row, row - 1 if row > start else -1, work)
         _read(images, row, work)
         for depth in range(len(layers)):
-            layer, made, positions = layers[depth], maps[depth][row], work.listed[depth + 1, : work.counts[depth + 1]]
-            if len(positions) < len(layer.corners):
-                for at in range(0, len(made), 16):
-                    store(made, at, load(made, at - len(made), 16))  # from the row before
+            layer, made, positions = layers[depth], work.maps[depth], work.listed[depth + 1, : work.counts[depth + 1]]
             if depth == 0:
                 _convolve(work.image, layer, positions, made)
             else:
-                _convolve_nonzero(maps[depth - 1][row], layer, positions, made, work)
+                _convolve_nonzero(work.maps[depth - 1], layer, positions, made, work)
+            _copy(layers, depth, logs[depth][row], work, True)
     # The rows take turns at each part of the large matrix, while that is in the cache.
-    features, (inputs, units) = maps[-1][start:stop].reshape(-1), dense.shape
+    features, (inputs, units) = logs[-1][start:stop].reshape(-1), dense.shape
     span = min(inputs & -inputs, 128)  # a power of two that divides them
     _list_nonzero(features, span, work.every[: len(features) // span], work)
     for part in range(inputs // span):
@@ -138,7 +141,7 @@ def dense_backward(
 def backward(
     images: Images,
     layers: tuple[Layer, ...],
-    maps: Arrays,
+    logs: Arrays,
     d_features: Array,
     d_weights: Arrays,
     d_biases: Arrays,
@@ -147,22 +150,24 @@ def backward(
     start: int,
     stop: int,
 ) -> None:
-    """Adds to the gradients of each convolution's parameters.
+    """Adds to the gradients of each convolution's parameters, for a share of the rows that `forward` has had.
 
     While a window stays the same from row to row, its gradients add up in `d_maps`. Their sum is passed on once.
     """
     _compare(images, layers, start, -1, work)
     for row in range(start, stop):
         _read(images, row, work)
+        for depth in range(len(layers)):
+            _copy(layers, depth, logs[depth][row], work, False)
         _compare(images, layers, row, row + 1 if row + 1 < stop else -1, work)
-        features, d_last = maps[-1][row], d_maps[-1]
+        features, d_last = work.maps[-1], d_maps[-1]
         for at in range(len(features)):
             gradient = d_features[row, at]
             d_last[at] += gradient if features[at] != 0 else np.float32(0)
         for depth in range(len(layers) - 1, -1, -1):
-            layer, made, d_made, d_bias = layers[depth], maps[depth][row], d_maps[depth], d_biases[depth]
+            layer, made, d_made, d_bias = layers[depth], work.maps[depth], d_maps[depth], d_biases[depth]
             positions, filters = work.listed[depth + 1, : work.counts[depth + 1]], len(d_bias)
-            given, d_given = (maps[depth - 1][row], d_maps[depth - 1]) if depth else (work.image, work.image[:0])
+            given, d_given = (work.maps[depth - 1], d_maps[depth - 1]) if depth else (work.image, work.image[:0])
             _list_nonzero(made, filters, positions, work)
             if layer.piece == 32:
                 _spread_by_32(d_made, layer, positions, given, d_weights[depth], d_given, work)
@@ -203,6 +208,20 @@ def _compare(images: Images, layers: tuple[Layer, ...], row: int, other: int, wo
                 for position in range(len(layer.corners)):
                     made[position] |= given[unsigned(layer.corners[position] + at)]
         _list_changed(depth + 1, len(layer.corners), work)
+
+
+@_inner
+def _copy(layers: tuple[Layer, ...], depth: int, log: Array, work: Work, to_log: bool) -> None:
+    """Between a map and one row's log of it."""
+    made, filters, is_last = work.maps[depth], len(layers[depth].bias), depth == len(layers) - 1
+    pixels = work.every[: len(made) // filters] if is_last else work.listed[depth + 1, : work.counts[depth + 1]]
+    for number in range(len(pixels)):
+        for first in range(0, filters, 16):
+            in_map, in_log = pixels[number] * filters + first, number * filters + first
+            if to_log:
+                store(log, in_log, load(made, in_map, 16))
+            else:
+                store(made, in_map, load(log, in_log, 16))
 
 
 @_inner

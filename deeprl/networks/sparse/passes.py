@@ -16,22 +16,25 @@ LEAST_ROWS = 8  # for a thread. Its first row has no other to be compared with, 
 
 
 def forward(planes: Tensor, gain: float, offset: Tensor, parameters: list[Tensor], strides: list[int]) -> list[Tensor]:
-    """Each convolution's map, and then the dense layer's outputs. The parameters are each layer's weight and bias."""
+    """The rows of a thread's share, each convolution's log, and the dense layer's outputs.
+
+    The parameters are each layer's weight and bias.
+    """
     *convolutions, _, bias = _arrays(parameters)
     dense = _by_inputs(parameters[-2])
     images = _images(planes, gain, offset)
     layers = _layers(planes.shape, convolutions, strides, lambda filters, _: filters.T)
     outputs = [torch.empty(len(planes), len(layer.corners) * len(layer.bias)) for layer in layers]
     outputs.append(torch.empty(len(planes), len(bias)))
-    maps, out = _arrays(outputs[:-1]), outputs[-1].numpy()
+    logs, out, share = _arrays(outputs[:-1]), outputs[-1].numpy(), _share(len(planes), LEAST_ROWS)
     out[:] = bias
 
     def convolve(start: int, stop: int) -> None:
-        work = Work.of(images, len(layers), max((stop - start) * len(dense), *(one.shape[1] for one in maps)))
-        kernels.forward(images, layers, dense, maps, out, work, start, stop)
+        work = Work.of(images, _maps(logs), max((stop - start) * len(dense), *(one.shape[1] for one in logs)))
+        kernels.forward(images, layers, dense, logs, out, work, start, stop)
 
-    _shared(convolve, len(planes), LEAST_ROWS)
-    return outputs
+    _shared(convolve, len(planes), share)
+    return [torch.tensor(share), *outputs]
 
 
 def backward(
@@ -43,26 +46,26 @@ def backward(
     outputs: list[Tensor],
     d_out: Tensor,
 ) -> list[Tensor]:
-    """The gradient of each parameter, from the convolutions' `outputs` and the gradient of the dense layer's."""
+    """The gradient of each parameter, from the other `outputs` of `forward` and the gradient of its last."""
     convolutions, dense = _arrays(parameters[:-2]), _by_inputs(parameters[-2])
-    images, maps, d_units = _images(planes, gain, offset), _arrays(outputs), d_out.contiguous().numpy(force=True)
+    images, logs, d_units = _images(planes, gain, offset), _arrays(outputs[1:]), d_out.contiguous().numpy(force=True)
     layers = _layers(planes.shape, convolutions, strides, _in_pieces)
-    d_features, d_dense = np.empty_like(maps[-1]), torch.empty(dense.shape).numpy()
-    room = max(16 * (len(planes) + 16), *(one.shape[1] for one in maps))
+    d_features, d_dense = np.empty_like(logs[-1]), torch.empty(dense.shape).numpy()
+    room = max(16 * (len(planes) + 16), *(one.shape[1] for one in logs))
 
     def through_dense(start: int, stop: int) -> None:
-        work = Work.of(images, len(layers), room)
-        kernels.dense_backward(maps[-1], dense, d_units, d_features, d_dense, work, 16 * start, 16 * stop)
+        work = Work.of(images, logs, room)  # it uses no map
+        kernels.dense_backward(logs[-1], dense, d_units, d_features, d_dense, work, 16 * start, 16 * stop)
 
     def through_convolutions(start: int, stop: int) -> tuple[Array, ...]:
         d_weights = tuple(_aligned(0, layer.weights.shape) for layer in layers)
         d_biases = tuple(np.zeros_like(layer.bias) for layer in layers)
-        d_maps, work = tuple(_aligned(0, one.shape[1:]) for one in maps), Work.of(images, len(layers), room)
-        kernels.backward(images, layers, maps, d_features, d_weights, d_biases, d_maps, work, start, stop)
+        d_maps, work = _maps(logs), Work.of(images, _maps(logs), room)
+        kernels.backward(images, layers, logs, d_features, d_weights, d_biases, d_maps, work, start, stop)
         return d_weights + d_biases
 
-    _shared(through_dense, len(d_dense) // 16, 16)
-    shares = _shared(through_convolutions, len(planes), LEAST_ROWS)
+    _shared(through_dense, len(d_dense) // 16, _share(len(d_dense) // 16, 16))
+    shares = _shared(through_convolutions, len(planes), int(outputs[0]))
     sums = [functools.reduce(np.add, each) for each in zip(*shares, strict=True)]
     gradients = []
     for depth, (layer, weight) in enumerate(zip(layers, convolutions[::2], strict=True)):
@@ -74,6 +77,11 @@ def backward(
 
 def _arrays(tensors: Sequence[Tensor]) -> tuple[Array, ...]:
     return tuple([one.numpy(force=True) for one in tensors])
+
+
+def _maps(logs: Sequence[Array]) -> tuple[Array, ...]:
+    """Zeros, for one row."""
+    return tuple([_aligned(0, log.shape[1:]) for log in logs])
 
 
 def _by_inputs(weight: Tensor) -> Array:
@@ -129,12 +137,15 @@ def _corners(height: int, width: int, size: int, stride: int) -> Array:
     return np.arange(0, height - size + 1, stride)[:, None] * width + np.arange(0, width - size + 1, stride)
 
 
-def _shared[T](work: Callable[[int, int], T], count: int, least: int) -> list[T]:
-    """`work(start, stop)` for each thread's share of `range(count)`. There are as many threads as torch has."""
-    threads = torch.get_num_threads()
-    size = max(least, -(-count // threads))
+def _share(count: int, least: int) -> int:
+    """That of one thread. There are as many threads as torch has."""
+    return max(least, -(-count // torch.get_num_threads()))
+
+
+def _shared[T](work: Callable[[int, int], T], count: int, size: int) -> list[T]:
+    """`work(start, stop)` for each share of `range(count)`, side by side."""
     shares = [(start, min(start + size, count)) for start in range(0, count, size)]
-    others = [(_pool(threads - 1).submit(work, *share), share) for share in shares[1:]]
+    others = [(_pool(max(1, torch.get_num_threads() - 1)).submit(work, *share), share) for share in shares[1:]]
     # This thread does not wait for one that has yet to wake.
     return [work(*shares[0]), *(work(*share) if other.cancel() else other.result() for other, share in others)]
 
