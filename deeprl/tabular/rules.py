@@ -21,7 +21,7 @@ NOISE_DRAWS = 8  # to estimate the expectation under noisy exploration, which ha
 
 def compiled[F: Callable[..., Any]](function: F) -> F:
     """An entry from Python. Nothing here allocates, so counting references to the arrays would be pure cost."""
-    return cached(no_cfunc_wrapper=True, _nrt=False)(function)  # type: ignore[no-any-return]
+    return cached(no_cfunc_wrapper=True, _nrt=False)(function)
 
 
 def shared[F: Callable[..., Any]](function: F) -> F:
