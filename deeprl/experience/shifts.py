@@ -1,6 +1,6 @@
-"""Random shifts (Kostrikov et al. 2021): the loss sees the images moved by a few pixels.
+"""Random shifts (Kostrikov et al. 2021): some updates see the images moved by a few pixels.
 
-A network then learns where things are relative to each other, and cannot learn single frames by heart. All rows of a
+A network then learns where things are relative to each other, and not single frames by heart. All rows of a
 batch move alike, so they still share their background, which the CPU kernels skip.
 """
 

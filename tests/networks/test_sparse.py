@@ -78,7 +78,7 @@ def test_a_rows_features_do_not_depend_on_the_other_rows_or_on_the_threads():
             torch.set_num_threads(threads)
             features = model({"observation": observations})
             assert torch.equal(features, alone)
-            torch.set_num_threads(2)  # the backward pass must still share the rows as the forward pass did
+            torch.set_num_threads(4 - threads)  # the backward pass must still share the rows as the forward pass did
             found.append(torch.autograd.grad(features.sin().sum(), model[1].branches[0].parameters))
     torch.testing.assert_close(*found, atol=1e-3, rtol=1e-4)
 
